@@ -1,0 +1,9 @@
+"""The domains that kernels live on: their Laplacians, and what a point of each is."""
+
+from geokern.spaces.base import Eigenpairs, Space
+from geokern.spaces.discrete import DiscreteSpace
+from geokern.spaces.graph import Graph
+from geokern.spaces.mesh import Mesh
+from geokern.spaces.point_cloud import PointCloud
+
+__all__ = ["DiscreteSpace", "Eigenpairs", "Graph", "Mesh", "PointCloud", "Space"]

@@ -1,0 +1,139 @@
+"""The closest point of a triangle mesh to each of many positions."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from geokern.spaces.welding import diagonal
+
+_BRANCHES = 8
+_POSITIONS = 4096  # to a task
+_PAIRS = 16384  # to a step, which bounds the memory and keeps it in the cache
+_SLACK = 1e-6  # boxes are float32 in a unit cube, and rounding must not prune the answer
+_ROUNDING = 1e-12
+
+
+class TriangleTree:
+    """Nested bounding boxes over triangles, searched for many positions at once.
+
+    The triangle with the nearest centre bounds the distance, and then every triangle whose box is
+    within that bound is tried, so the result is exact. Building costs `O(m log m)` for `m`
+    triangles, and a position near the surface `O(log m)`.
+    """
+
+    def __init__(self, points: np.ndarray, triangles: np.ndarray):
+        self._origin, self._size = points.mean(axis=0), diagonal(points)
+        self._points = np.ascontiguousarray(((points - self._origin) / self._size).T)
+        a, b, c = (self._points.take(corner, axis=1) for corner in triangles.T)
+        self._centres = cKDTree(((a + b + c) / 3).T, balanced_tree=False, compact_nodes=False)
+        self._triangles = np.ascontiguousarray(triangles.T)
+        # The leaves of the k-d tree list neighbouring triangles together.
+        self._order = self._centres.indices
+        low, high = np.minimum(np.minimum(a, b), c), np.maximum(np.maximum(a, b), c)
+        boxes = np.concatenate([low, -high], dtype=np.float32)
+        self._levels = _levels(boxes.take(self._order, axis=1))
+
+    def closest(
+        self, positions: np.ndarray, reach: float = np.inf
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The triangle `(n,)`, barycentric weights `(n, 3)` and distance `(n,)` for each position.
+
+        The search stops at `reach`: a distance beyond it is only an upper bound.
+        """
+        unit = (positions - self._origin) / self._size
+        tasks = np.array_split(unit, len(unit) // _POSITIONS + 1)
+        with ThreadPoolExecutor() as pool:
+            found = list(pool.map(lambda task: self._search(task, reach / self._size), tasks))
+        triangle, weights, distance = map(np.concatenate, zip(*found, strict=True))
+        weights[weights < _ROUNDING] = 0
+        return triangle, weights / weights.sum(axis=1, keepdims=True), distance * self._size
+
+    def _search(self, unit: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        best = self._centres.query(unit, eps=0.5)[1]
+        exact = np.ascontiguousarray(unit.T)
+        rough = exact.astype(np.float32)
+        distance = self._project(exact, best)[1]
+        pending = [(0, np.arange(len(unit)), np.zeros(len(unit), dtype=np.int64))]
+        while pending:
+            depth, asker, box = pending.pop()
+            if len(asker) > _PAIRS:
+                half = len(asker) // 2
+                pending += [(depth, asker[:half], box[:half]), (depth, asker[half:], box[half:])]
+            elif depth < len(self._levels):
+                radius = np.minimum(distance[asker], reach) * (1 + _SLACK) + _SLACK
+                pair, child = _within(self._levels[depth], box, rough.take(asker, axis=1), radius)
+                pending.append((depth + 1, asker[pair], box[pair] * _BRANCHES + child))
+            else:
+                triangle = self._order[box]
+                trial = self._project(exact.take(asker, axis=1), triangle)[1]
+                np.minimum.at(distance, asker, trial)
+                won = trial == distance[asker]
+                best[asker[won]] = triangle[won]
+        return best, self._project(exact, best)[0].T, distance
+
+    def _project(self, positions: np.ndarray, which: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        a, b, c = (self._points.take(corner[which], axis=1) for corner in self._triangles)
+        return _closest_in_triangle(positions - a, b - a, c - a)
+
+
+def _levels(boxes: np.ndarray) -> list[np.ndarray]:
+    """From boxes `(6, m)` as `low, -high`, each level's `(6, children, parents)`, root first."""
+    levels: list[np.ndarray] = []
+    while not levels or boxes.shape[1] > 1:
+        padded = np.pad(boxes, ((0, 0), (0, -boxes.shape[1] % _BRANCHES)), constant_values=np.inf)
+        levels.insert(0, np.ascontiguousarray(padded.reshape(6, -1, _BRANCHES).swapaxes(1, 2)))
+        boxes = levels[0].min(axis=1)
+    return levels
+
+
+def _within(
+    level: np.ndarray, parents: np.ndarray, positions: np.ndarray, radius: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs and children for which the child's box is within `radius` of the position."""
+    boxes = level.take(parents, axis=2)
+    below, above = boxes[:3], boxes[3:]
+    below -= positions[:, None]
+    above += positions[:, None]
+    gaps = np.maximum(np.maximum(below, above, out=below), 0, out=below)
+    near = np.einsum("kcn,kcn->cn", gaps, gaps) < (radius**2).astype(np.float32)
+    return np.divmod(np.flatnonzero(near.T), _BRANCHES)
+
+
+def _closest_in_triangle(
+    p: np.ndarray, u: np.ndarray, v: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Weights `(3, n)` and distance `(n,)` of the point of each triangle `0, u, v` closest to `p`.
+
+    It is the foot of `p` on the plane if that is inside, and otherwise lies on one of the edges.
+    """
+    normal = _cross(u, v)
+    turned, scale = _cross(normal, p), _dot(normal, normal)
+    s, t = _fraction(_dot(turned, v), scale), _fraction(-_dot(turned, u), scale)
+    t = np.minimum(t, 1 - s)
+    gap = p - s * u - t * v
+    least = _dot(gap, gap)
+
+    w = v - u
+    along = _fraction(_dot(p - u, w), _dot(w, w))
+    on_u, on_v = _fraction(_dot(p, u), _dot(u, u)), _fraction(_dot(p, v), _dot(v, v))
+    for edge_s, edge_t in ((on_u, 0.0), (0.0, on_v), (1 - along, along)):
+        gap = p - edge_s * u - edge_t * v
+        squared = _dot(gap, gap)
+        closer = squared < least
+        s, t = np.where(closer, edge_s, s), np.where(closer, edge_t, t)
+        least = np.minimum(squared, least)
+    return np.stack([1 - s - t, s, t]), np.sqrt(least)
+
+
+def _fraction(part: np.ndarray, total: np.ndarray) -> np.ndarray:
+    """`part / total` clipped to `[0, 1]`, and 0 where a triangle or an edge has collapsed."""
+    return np.minimum(np.maximum(part, 0), total) / np.maximum(total, np.finfo(float).tiny)
+
+
+def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.einsum("kn,kn->n", a, b)
+
+
+def _cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.stack([a[i] * b[j] - a[j] * b[i] for i, j in ((1, 2), (2, 0), (0, 1))])

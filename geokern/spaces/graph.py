@@ -1,0 +1,140 @@
+"""Weighted undirected graphs."""
+
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from geokern.spaces.adjacency import square_matrix, symmetric_weights
+from geokern.spaces.discrete import DiscreteSpace
+from geokern.spaces.labels import Labels
+from geokern.spaces.laplacians import from_weights
+from geokern.spaces.numbers import labelled, read_only, real_array
+
+
+class Graph(DiscreteSpace):
+    """An undirected graph whose weights are affinities. Its points are node labels.
+
+    Args:
+        data: A dense, SciPy or torch adjacency matrix, or a networkx graph. Self-loops are ignored.
+        normalized: Use the Laplacian `I - D^-½ A D^-½` in place of `D - A`.
+        weight: The edge attribute of a networkx graph that holds the weights.
+        positions: Where plots draw the nodes, in 2D or 3D: a dict or DataFrame keyed by label, or
+            an array in the order of the adjacency's rows (of `.nodes` for a networkx graph).
+        nodes: The labels of the adjacency's rows; by default `0..n-1`, or a DataFrame's own.
+
+    Attributes:
+        nodes: The labels in the order of whole-graph arrays, sorted if all are integers.
+
+    >>> Graph([[0, 2], [2, 0]], nodes=["quay", "mill"]).encode(["mill"])
+    array([1])
+    """
+
+    dimension = 0
+    default_nu = 2.0
+
+    def __init__(
+        self,
+        data: Any,
+        normalized: bool = False,
+        weight: str | None = "weight",
+        positions: Any = None,
+        nodes: Any = None,
+    ):
+        matrix, nodes, own_positions = _unpack(data, weight, nodes)
+        self._labels = Labels(nodes)
+        self.nodes = list(self._labels.nodes)
+        self.normalized = bool(normalized)
+        self.point_of_vertex = read_only(np.arange(len(self.nodes)))
+        rank = np.argsort(self._labels.order)
+        matrix.coords = (rank[matrix.row], rank[matrix.col])
+        self._adjacency = symmetric_weights(matrix, self.nodes)
+        positions = own_positions if positions is None else positions
+        self.positions = None if positions is None else _positions(positions, self._labels)
+
+    @classmethod
+    def load(
+        cls,
+        path: str | PathLike[str],
+        normalized: bool = False,
+        weight: str | None = "weight",
+        positions: Any = None,
+    ) -> Self:
+        """Read a graph file, with the weights in the column or attribute `weight`."""
+        from geokern.io import read_graph
+
+        data = read_graph(path, weight)
+        positions = data.positions if positions is None else positions
+        return cls(data.adjacency, normalized, positions=positions, nodes=data.nodes)
+
+    def __repr__(self) -> str:
+        note = ", normalized" if self.normalized else ""
+        return f"Graph({len(self):,} nodes, {self._adjacency.nnz // 2:,} edges{note})"
+
+    @property
+    def adjacency(self) -> sparse.csr_array:
+        """A copy of the symmetric weights, in the order of `.nodes`."""
+        return self._adjacency.copy()
+
+    def encode(self, labels: Any) -> np.ndarray:
+        """Numbers `(n,)` for the adapters: integer labels as they are, others by position.
+
+        Integers from 2⁵³ up, which a float cannot hold, also go by position.
+        """
+        return self._labels.encode(labels)
+
+    def vertex_numbers(self, x: Any, encoded: bool = False) -> np.ndarray:
+        return self._labels.decode(x) if encoded else self._labels.find(x)
+
+    def null_vector(self) -> np.ndarray:
+        if not self.normalized:
+            return np.ones(len(self))
+        degree = self._adjacency.sum(axis=1)
+        return np.sqrt(np.where(degree > 0, degree, 1.0))
+
+    def assemble(self) -> tuple[sparse.csr_array, np.ndarray]:
+        stiffness = from_weights(self._adjacency)
+        if self.normalized:
+            root = self.null_vector()
+            stiffness.data /= np.repeat(root, np.diff(stiffness.indptr)) * root[stiffness.indices]
+        return stiffness, np.ones(len(self))
+
+
+def _unpack(data: Any, weight: str | None, nodes: Any) -> tuple[sparse.coo_array, Any, Any]:
+    """The matrix, its rows' labels, and the positions that `data` brings along."""
+    positions = None
+    if isinstance(data, str | PathLike):
+        raise ValueError(f"data is the path {str(data)!r}; read a file with Graph.load(path)")
+    if hasattr(data, "is_multigraph"):
+        from geokern.io import from_networkx
+
+        if nodes is not None:
+            raise ValueError("nodes is given for a networkx graph, which has its own; leave it out")
+        graph = from_networkx(data, weight)
+        data, nodes, positions = graph.adjacency, graph.nodes, graph.positions
+    elif hasattr(data, "columns") and set(data.columns) == set(data.index):
+        data, nodes = data[data.index], (data.index if nodes is None else nodes)
+    matrix = square_matrix(data)
+    count = matrix.shape[0]
+    if nodes is not None and len(nodes) != count:
+        raise ValueError(f"nodes has {len(nodes)} labels for {count} rows; give one for each row")
+    return matrix, range(count) if nodes is None else nodes, positions
+
+
+def _positions(positions: Any, labels: Labels) -> np.ndarray:
+    keyed = labelled(positions)
+    if keyed is None:
+        array, rows = real_array(positions, "positions"), labels.order
+    else:
+        row_of = {label: row for row, label in enumerate(keyed[0])}
+        absent = [node for node in labels.nodes if node not in row_of]
+        if absent:
+            raise ValueError(f"positions lacks the node {absent[0]!r}; give one for every node")
+        array = real_array(keyed[1], "positions")
+        rows = np.array([row_of[node] for node in labels.nodes])
+    if array.shape[1:] not in ((2,), (3,)) or (keyed is None and len(array) != len(rows)):
+        raise ValueError(
+            f"positions has shape {array.shape}; give x, y or x, y, z for each of {len(rows)} nodes"
+        )
+    return read_only(array[rows])

@@ -1,0 +1,114 @@
+"""Finding a graph's nodes by their labels."""
+
+from collections.abc import Hashable, Iterable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from geokern.spaces.numbers import plain_array, vertex_numbers, whole
+
+_EXACT_IN_FLOAT = 2**53
+
+
+class Labels:
+    """Distinct labels in order, sorted if all are integers.
+
+    Attributes:
+        nodes: The labels.
+        order: Where each of `nodes` was in the list that was given.
+    """
+
+    def __init__(self, nodes: Any):
+        given = [_key(node) for node in _items(nodes)]
+        integers = all(type(node) is int for node in given)
+        order = sorted(range(len(given)), key=given.__getitem__) if integers else range(len(given))
+        self.order = np.array(order, dtype=np.int64)
+        self.nodes = [given[i] for i in order]
+        self._number = {node: number for number, node in enumerate(self.nodes)}
+        for number, node in enumerate(self.nodes):
+            if node is None or node != node:
+                raise ValueError(f"nodes[{number}] is {node}; give every node a label")
+            if self._number[node] != number:
+                raise ValueError(f"nodes has the label {node!r} twice; give each node its own")
+        # Adapters carry labels as floats, so larger integers are encoded as text is: by position.
+        small = integers and max(-self.nodes[0], self.nodes[-1]) < _EXACT_IN_FLOAT
+        self._integers = np.array(self.nodes, dtype=np.int64) if small else None
+
+    def find(self, x: Any) -> np.ndarray:
+        """The positions `(n,)` in `nodes` of one label or of many."""
+        if self._integers is not None:
+            return self._find_integers(plain_array(x, "x"), self._integers)
+        if isinstance(x, Hashable) and not hasattr(x, "__array__") and self._has(_key(x)):
+            x = [x]
+        elif getattr(x, "dtype", None) is not None:
+            whole(plain_array(x, "x"), "x")
+        return self._find_each(_items(x))
+
+    def encode(self, x: Any) -> np.ndarray:
+        """Numbers `(n,)` that stand for labels: integers themselves, otherwise positions."""
+        numbers = self.find(x)
+        return numbers if self._integers is None else self._integers[numbers]
+
+    def decode(self, x: Any) -> np.ndarray:
+        """The positions `(n,)` in `nodes` of encoded labels."""
+        return vertex_numbers(x, len(self.nodes)) if self._integers is None else self.find(x)
+
+    def _find_integers(self, array: np.ndarray, known: np.ndarray) -> np.ndarray:
+        if array.shape[1:] not in ((), (1,)):
+            raise ValueError(f"x has shape {array.shape}; give node labels shaped (n,) or (n, 1)")
+        array = array.reshape(-1)
+        if array.dtype.kind not in "iuf":
+            return self._find_each(array.tolist())
+        valid = whole(array, "x")
+        wide = array.astype(np.float64)
+        valid &= (wide >= known[0]) & (wide <= known[-1])
+        labels = np.where(valid, wide, known[0]).astype(np.int64)
+        consecutive = known[-1] - known[0] == len(known) - 1
+        numbers = labels - known[0] if consecutive else np.searchsorted(known, labels)
+        unknown = np.flatnonzero(~valid | (known[numbers] != labels))
+        if len(unknown):
+            self._refuse(unknown[0], array[unknown[0]].item())
+        return numbers
+
+    def _find_each(self, items: list) -> np.ndarray:
+        numbers = np.empty(len(items), dtype=np.int64)
+        for position, item in enumerate(items):
+            label = _key(item)
+            if isinstance(label, tuple) and len(label) == 1 and not self._has(label):
+                label = label[0]
+            if not self._has(label):
+                self._refuse(position, label)
+            numbers[position] = self._number[label]
+        return numbers
+
+    def _has(self, label: Any) -> bool:
+        if not isinstance(label, Hashable) or label not in self._number:
+            return False
+        # True equals 1, but a mask is not a list of the nodes 0 and 1.
+        return not isinstance(label, bool) or self.nodes[self._number[label]] is label
+
+    def _refuse(self, position: int, label: Any) -> NoReturn:
+        if isinstance(label, bool):
+            raise ValueError("x is a boolean mask; give the labels of the nodes that it selects")
+        shown = "NaN" if isinstance(label, float) and np.isnan(label) else repr(label)
+        raise ValueError(
+            f"x[{position}] is {shown}, an unknown node; give labels from graph.nodes, "
+            f"such as {', '.join(map(repr, self.nodes[:3]))}"
+        )
+
+
+def _items(x: Any) -> list:
+    if hasattr(x, "iloc"):
+        return x.to_numpy(dtype=object).tolist()
+    if hasattr(x, "__array__"):
+        return np.atleast_1d(plain_array(x, "x")).tolist()
+    return list(x) if isinstance(x, Iterable) and not isinstance(x, str | bytes) else [x]
+
+
+def _key(label: Any) -> Any:
+    """A label in plain Python types, with a row of an array as a tuple."""
+    if type(label) in (int, str):
+        return label
+    if hasattr(label, "tolist"):
+        label = label.tolist()
+    return tuple(map(_key, label)) if type(label) in (list, tuple) else label

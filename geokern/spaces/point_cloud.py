@@ -1,0 +1,58 @@
+"""Surfaces known only by points on them."""
+
+from numbers import Integral
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from geokern.spaces.discrete import DiscreteSpace
+from geokern.spaces.laplacians import cloud_laplacian
+from geokern.spaces.numbers import coordinates, read_only
+from geokern.spaces.welding import diagonal, leaders, unit_size
+
+_THIN = 1e-6  # the width of a cloud over its length
+
+
+class PointCloud(DiscreteSpace):
+    """Points sampled from a surface, such as a scan. Its points are their numbers.
+
+    Points at the same position are one point of the surface, and keep their own numbers.
+
+    Args:
+        points: Coordinates `(n, 3)`, or `(n, 2)` in the plane.
+        neighbors: How many nearest points the surface around each point is built from.
+
+    >>> PointCloud([[0, 0], [1, 0], [0, 1], [1, 1], [1, 1]])
+    PointCloud(5 points, 4 distinct)
+    """
+
+    def __init__(self, points: Any, neighbors: int = 30):
+        self.points = coordinates(points, "points")
+        if not isinstance(neighbors, Integral) or neighbors < 3:
+            raise ValueError(f"neighbors is {neighbors!r}; give a whole number of at least 3")
+        self.neighbors: int = int(neighbors)
+        leader = leaders(self.points, diagonal(self.points)) if len(self.points) else []
+        first, rows = np.unique(leader, return_inverse=True)
+        if len(first) < 4:
+            raise ValueError(f"points has {len(first)} distinct positions; give at least 4")
+        self.point_of_vertex = read_only(rows)
+        self._distinct: np.ndarray = self.points[first]
+        extent = np.linalg.svd(unit_size(self._distinct)[0], compute_uv=False)
+        if extent[1] < _THIN * extent[0]:
+            raise ValueError("points lie on one line, not a surface; use Euclidean(1) or a Graph")
+
+    @classmethod
+    def load(cls, path: str | PathLike[str], neighbors: int = 30) -> Self:
+        """Read a file of points, which count from 0 in the file's order."""
+        from geokern.io import read_points
+
+        return cls(read_points(path), neighbors)
+
+    def __repr__(self) -> str:
+        note = f", {len(self._distinct):,} distinct" if len(self._distinct) < len(self) else ""
+        return f"PointCloud({len(self):,} points{note})"
+
+    def assemble(self) -> tuple[sparse.csr_array, np.ndarray]:
+        return cloud_laplacian(self._distinct, self.neighbors)
