@@ -23,11 +23,12 @@ def icosphere(level):
     return vertices, faces
 
 
-def uneven_sphere(level=4, ratio=20.0):
-    """A unit sphere (2,562 vertices) whose vertex areas vary `ratio`-fold from pole to pole."""
+def uneven_sphere(level=4):
+    """A unit sphere (2,562 vertices) whose vertex areas vary twentyfold from pole to pole."""
     x, y, z = icosphere(level)[0].T
-    # A Möbius map keeps the triangles' shapes, and scales areas by `ratio` between the poles.
-    shift = np.tanh(np.log(ratio) / 4)
+    # A Möbius map keeps the triangles' shapes, and scales areas by 16 between the poles;
+    # the icosphere itself supplies the rest.
+    shift = np.tanh(np.log(16) / 4)
     squeeze = np.sqrt(1 - shift**2)
     vertices = _on_sphere(np.column_stack([squeeze * x, squeeze * y, z + shift]))
     return vertices, _outward(vertices, ConvexHull(vertices).simplices.astype(np.int64))

@@ -2,13 +2,11 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.spatial import cKDTree
 
 from geokern.spaces.welding import edges, unit_size
 
 _MOLLIFY = 1e-5  # the least slack in a triangle inequality, in mean edge lengths
 _NO_WEIGHT = 1e-7  # cotangents have no unit; one this small is a right angle with rounding
-_JITTER = 1e-4  # of the distance to the nearest neighbour
 
 
 def mesh_laplacian(
@@ -64,9 +62,6 @@ def cloud_laplacian(points: np.ndarray, neighbors: int) -> tuple[sparse.csr_arra
     import robust_laplacian
 
     unit, size = unit_size(points)
-    # On a lattice four points share a circle, and both ways of splitting each square would count.
-    spacing = cKDTree(unit).query(unit, k=[2])[0]
-    unit = unit + _JITTER * spacing * np.random.default_rng(0).uniform(-1, 1, unit.shape)
     try:
         stiffness, mass = robust_laplacian.point_cloud_laplacian(
             unit, _MOLLIFY, min(neighbors, len(unit) - 1)
