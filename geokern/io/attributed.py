@@ -1,0 +1,109 @@
+"""Graph files whose nodes and edges carry attributes: GraphML, GML and networkx's edge lists.
+
+Edges keep the direction in which they are listed, whatever the file declares, so that one listed
+both ways is one edge here as everywhere.
+"""
+
+import re
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+from geokern.io.edges import GraphData, as_integers, check_weight_is_named, from_attributes
+from geokern.io.failures import contents, expecting, require_memory
+
+_NUMERIC_TYPES = ("int", "long", "float", "double")
+
+
+def read_graphml(file: Path, weight: str | None) -> GraphData:
+    """Read without networkx, which drops default weights and the direction of listing."""
+    require_memory(20 * file.stat().st_size)
+    with expecting("a GraphML file"):
+        root = ElementTree.parse(file).getroot()
+    if len(graphs := root.findall("{*}graph")) != 1:
+        raise ValueError(f"holds {len(graphs)} GraphML graphs, not one")
+    if root.find(".//{*}hyperedge") is not None:
+        raise ValueError("has hyperedges; replace each with edges between pairs")
+    keys = {key.get("id"): key for key in root.findall("{*}key")}
+
+    def typed(key: ElementTree.Element, text: str | None) -> tuple[str, Any]:
+        is_number = key.get("attr.type") in _NUMERIC_TYPES and text and text.strip()
+        return key.get("attr.name") or key.attrib["id"], float(text or 0) if is_number else text
+
+    def described(kind: str) -> list[tuple[dict[str, str], dict[str, Any]]]:
+        defaults = dict(
+            typed(key, default.text)
+            for key in keys.values()
+            for default in key.findall("{*}default")
+            if key.get("for", "all") in (kind, "all")
+        )
+        return [
+            (
+                element.attrib,
+                defaults
+                | dict(
+                    typed(keys[item.get("key")], item.text)
+                    for item in element
+                    if item.get("key") in keys
+                ),
+            )
+            for element in graphs[0].iterfind(".//{*}" + kind)
+        ]
+
+    with expecting("a GraphML file"):
+        nodes: dict[Any, Any] = {tag["id"]: attributes for tag, attributes in described("node")}
+        edges = [
+            (tag["source"], tag["target"], attributes) for tag, attributes in described("edge")
+        ]
+    return _graph(nodes, edges, weight)
+
+
+def read_gml(file: Path, weight: str | None) -> GraphData:
+    """Nodes go by their labels if all have distinct ones, or else by their ids."""
+    import networkx as nx
+
+    text = contents(file, growth=40).decode("utf-8-sig")
+    text = re.sub(r'("[^"]*")|\b(?:directed|multigraph)\s+[01]\b', r"\1", text)
+    text = re.sub(r"(?m)((?:^\s*|\"\s+)graph\s*\[)", r"\1 directed 1 multigraph 1 ", text, count=1)
+    with expecting("a GML file"):
+        graph = nx.parse_gml(text, label=None)
+    names = {node: str(label) for node, label in graph.nodes(data="label") if label is not None}
+    if len(set(names.values())) < len(graph):
+        names = {node: str(node) for node in graph}
+    nodes = {names[node]: _with_graphics(attributes) for node, attributes in graph.nodes(data=True)}
+    edges = [(names[one], names[other], data) for one, other, data in graph.edges(data=True)]
+    return _graph(nodes, edges, weight)
+
+
+def lists_dictionaries(file: Path) -> bool:
+    """Whether lines look like `a b {'weight': 2}`, as networkx's write_edgelist makes them."""
+    with file.open("rb") as stream:
+        return bool(re.search(rb"(?m)^\S+ \S+ \{('.*)?\}\r?$", stream.read(2**16)))
+
+
+def read_dictionary_list(file: Path, weight: str | None) -> GraphData:
+    from ast import literal_eval
+
+    nodes: dict[Any, Any] = {}
+    edges = []
+    for number, line in enumerate(contents(file, growth=40).decode("utf-8-sig").splitlines(), 1):
+        if line.strip() and not line.startswith("# "):
+            with expecting(f"two labels and a dictionary on line {number}"):
+                source, target, attributes = line.split(maxsplit=2)
+                # networkx writes NumPy's scalars by their repr, as in np.float64(0.5).
+                attributes = re.sub(r"\bnp\.\w+\(", "(", attributes)
+                edges.append((source, target, dict(literal_eval(attributes))))
+            nodes[source] = nodes[target] = {}
+    return _graph(nodes, edges, weight)
+
+
+def _with_graphics(attributes: dict[str, Any]) -> dict[str, Any]:
+    graphics = attributes.get("graphics")
+    return graphics | attributes if isinstance(graphics, dict) else attributes
+
+
+def _graph(
+    nodes: dict[Any, Any], edges: list[tuple[str, str, Any]], weight: str | None
+) -> GraphData:
+    check_weight_is_named((attributes for _, _, attributes in edges), weight)
+    return from_attributes(nodes, edges, weight, rename=as_integers)

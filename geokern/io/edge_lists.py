@@ -1,0 +1,99 @@
+"""Edge lists: a table with two columns of labels, and perhaps one of weights."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from geokern.io.cells import is_number
+from geokern.io.edges import (
+    DEFAULT_WEIGHT,
+    GraphData,
+    as_integers,
+    assemble,
+    in_order,
+    unnamed_weight,
+)
+from geokern.io.tables import Table
+
+_END_NAMES = (
+    ("source", "target"),
+    ("from", "to"),
+    ("src", "dst"),
+    ("node1", "node2"),
+    ("node_1", "node_2"),
+    ("id1", "id2"),
+    ("id_1", "id_2"),
+    ("origin", "destination"),
+    ("fromnodeid", "tonodeid"),
+)
+_WEIGHT_NAMES = (DEFAULT_WEIGHT, "weights", "w")
+_NAME_THE_COLUMNS = "put the header source,target on the line above the first edge"
+
+
+def names_edges(names: list[str]) -> int:
+    return any({*ends} <= {*names} for ends in _END_NAMES) and not any(map(is_number, names))
+
+
+def read_edge_list(file: Path, weight: str | None) -> GraphData:
+    table = Table(file, names_edges)
+    ends = next(filter(None, (table.find(*names) for names in _END_NAMES)), table.columns[:2])
+    if len(ends) < 2:
+        raise ValueError("has one column, and an edge list needs two: source and target")
+    column = _weight_column(table, ends, weight)
+    nodes, numbers = _number_nodes(table.labels(ends[0]), table.labels(ends[1]))
+    if not table.is_recognised:
+        _check_first_line(table, nodes, numbers, column)
+    weights = None if column is None else table.numbers(column)
+    adjacency = assemble(nodes, *numbers.T, weights, lambda row: f"line {table.line(row)}")
+    return GraphData(adjacency, nodes, None)
+
+
+def _weight_column(table: Table, ends: list[int], weight: str | None) -> int | None:
+    others = [column for column in table.columns if column not in ends]
+    if weight is None:
+        return None
+    if not table.names and weight == DEFAULT_WEIGHT:
+        if len(others) > 1:
+            raise ValueError(
+                f"has {len(table.columns)} columns and no header, so it is unclear which are the "
+                "edges and their weights; add a header with source, target and weight"
+            )
+        return others[0] if others else None
+    for name in _WEIGHT_NAMES if weight == DEFAULT_WEIGHT else [weight]:
+        if found := table.find(name):
+            return found[0]
+    if weight != DEFAULT_WEIGHT:
+        raise ValueError(f"weight={weight!r} is not one of its columns: {table.listing()}")
+    numeric = [at for at in others if table.is_numeric(at) and table.name(at).lower() != "id"]
+    if numeric:
+        raise unnamed_weight(table.listing(numeric))
+    return None
+
+
+def _number_nodes(sources: np.ndarray, targets: np.ndarray) -> tuple[list, np.ndarray]:
+    """The nodes in their order, and the (edges, 2) positions of each edge's ends among them."""
+    import pandas as pd
+
+    if sources.dtype != targets.dtype:
+        sources, targets = (ends.astype(str).astype(object) for ends in (sources, targets))
+    codes, labels = pd.factorize(
+        np.column_stack([sources, targets]).ravel(), sort=sources.dtype != object
+    )
+    if labels.dtype != object:
+        return labels.tolist(), codes.reshape(-1, 2)
+    nodes, places = in_order(as_integers(labels.tolist()))
+    return nodes, places[codes].reshape(-1, 2)
+
+
+def _check_first_line(table: Table, nodes: list, numbers: np.ndarray, weights: int | None) -> None:
+    """Refuse a first line that was taken for a header but may be an edge, or the reverse."""
+    if table.names:
+        first = [table.name(column) for column in table.columns[:2]]
+        is_unclear = len(table.columns) == 2 and any(name in nodes for name in first)
+        if is_unclear or (len(table.columns) > 2 and re.search(r"(?i)^(id|index)$", first[0])):
+            raise ValueError(f"it is unclear whether {first} name the ends; {_NAME_THE_COLUMNS}")
+    elif weights is None and len(numbers) > 1:
+        first = [str(nodes[end]) for end in numbers[0]]
+        if not any(map(is_number, first)) and not np.isin(numbers[1:], numbers[0]).any():
+            raise ValueError(f"{first} may be a header or an edge; {_NAME_THE_COLUMNS}")

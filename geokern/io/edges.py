@@ -1,0 +1,155 @@
+"""What a list of edges means, whichever file or object it came from."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from geokern.io.failures import require_memory
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+DEFAULT_WEIGHT = "weight"
+_SAME_WEIGHT = 1e-6  # relative; allows for weights that passed through float32
+
+
+class GraphData(NamedTuple):
+    """A symmetric adjacency, the label of each of its rows, and (n, 2 or 3) positions if known."""
+
+    adjacency: "csr_array"
+    nodes: list
+    positions: np.ndarray | None
+
+
+def assemble(
+    nodes: list,
+    sources: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray | None,
+    place: Callable[[int], str] | None = None,
+) -> "csr_array":
+    """The symmetric adjacency of edges between positions in `nodes`, in O(edges).
+
+    Edges in one direction add up. The two directions of a pair are one edge, so their weights must
+    agree; without weights, the larger count is taken. `place` says where an edge is in its file.
+    """
+    from scipy.sparse import csr_array
+
+    require_memory(100 * len(sources))
+    values = np.ones(len(sources)) if weights is None else weights
+    if (wrong := ~(np.isfinite(values) & (values >= 0))).any():
+        edge = int(wrong.argmax())
+        raise ValueError(
+            (f"{place(edge)}: " if place else "")
+            + f"the edge {nodes[sources[edge]]!r} to {nodes[targets[edge]]!r} has weight "
+            f"{values[edge]}; weights are affinities, finite and not negative (weight=None ignores them)"
+        )
+    index = np.int32 if max(len(nodes), 2 * len(values)) < 2**31 else np.int64
+    ends = sources.astype(index), targets.astype(index)
+    forward = csr_array((values, ends), shape=(len(nodes), len(nodes)), dtype=np.float64)
+    backward = forward.T.tocsr()
+    if weights is not None:
+        smaller = forward.minimum(backward)
+        unequal = (forward.multiply(smaller > 0) > smaller * (1 + _SAME_WEIGHT)).tocoo()
+        if unequal.nnz:
+            one, other = unequal.row[0], unequal.col[0]
+            raise ValueError(
+                f"the weights are not symmetric: {nodes[one]!r} to {nodes[other]!r} has "
+                f"{forward[one, other]:.7g} and the way back {forward[other, one]:.7g}; give both "
+                "directions one weight, for instance (A + A.T) / 2, or pass weight=None"
+            )
+    return forward.maximum(backward)
+
+
+def as_integers(labels: list[str]) -> list:
+    """Text labels as integers if every one of them prints back as it was, or else unchanged."""
+    try:
+        numbers = [int(label) for label in labels]
+    except ValueError:
+        return labels
+    return numbers if list(map(str, numbers)) == labels else labels
+
+
+def in_order(labels: list) -> tuple[list, np.ndarray]:
+    """The labels, sorted if all are integers, and the new position of each."""
+    if not all(isinstance(label, Integral) and not isinstance(label, bool) for label in labels):
+        return labels, np.arange(len(labels))
+    order = sorted(range(len(labels)), key=labels.__getitem__)
+    return [int(labels[place]) for place in order], np.argsort(order)
+
+
+def from_attributes(
+    nodes: Mapping[Hashable, Mapping[str, Any]],
+    edges: Iterable[tuple[Hashable, Hashable, Mapping[str, Any]]],
+    weight: str | None,
+    rename: Callable[[list], list] = list,
+) -> GraphData:
+    """The graph of nodes and edges with attributes. An edge without `weight` weighs 1."""
+    if not nodes:
+        raise ValueError("the graph has no nodes")
+    labels, places = in_order(rename(list(nodes)))
+    number = dict(zip(nodes, places.tolist(), strict=True))
+    ends, values, is_weighted = [], [], False
+    for source, target, attributes in edges:
+        value = 1.0 if weight is None else attributes.get(weight, 1.0)
+        is_weighted = is_weighted or weight in attributes
+        try:
+            ends.append((number[source], number[target]))
+            values.append(float(value))
+        except KeyError as error:
+            raise ValueError(f"an edge ends at {error}, which is not a node") from None
+        except (TypeError, ValueError):
+            raise ValueError(
+                f"the edge {source!r} to {target!r} has {weight} {value!r}, which is not a number"
+            ) from None
+    if ends and not is_weighted and weight not in (None, DEFAULT_WEIGHT):
+        raise ValueError(f"weight={weight!r} is not an attribute of any edge; name one, or None")
+    sources, targets = np.array(ends, np.int64).reshape(-1, 2).T
+    adjacency = assemble(labels, sources, targets, np.array(values) if is_weighted else None)
+    positions = _positions(list(nodes.values()))
+    return GraphData(
+        adjacency, labels, None if positions is None else positions[np.argsort(places)]
+    )
+
+
+def from_networkx(graph: Any, weight: str | None = DEFAULT_WEIGHT) -> GraphData:
+    """Any networkx graph, directed and multigraphs included, as an undirected one.
+
+    Positions come from the node attribute `pos`, or `x`, `y` and perhaps `z`, if every node has them.
+    """
+    return from_attributes(dict(graph.nodes(data=True)), graph.edges(data=True), weight)
+
+
+def unnamed_weight(candidates: str) -> ValueError:
+    """The refusal of a file with numbers on its edges that may or may not be weights."""
+    return ValueError(
+        f"its edges have numbers under {candidates} and none named 'weight'; pass weight= with the "
+        "name of the affinities (larger is closer, so not lengths), or weight=None to ignore them"
+    )
+
+
+def check_weight_is_named(attributes: Iterable[Mapping[str, Any]], weight: str | None) -> None:
+    """Refuse to drop what may be a file's weights under another name."""
+    if weight == DEFAULT_WEIGHT:
+        numeric = {
+            name: isinstance(value, Real) for edge in attributes for name, value in edge.items()
+        }
+        others = [name for name in numeric if numeric[name] and name not in ("id", "key")]
+        if others and weight not in numeric:
+            raise unnamed_weight(", ".join(map(repr, others)))
+
+
+def _positions(nodes: list[Mapping[str, Any]]) -> np.ndarray | None:
+    try:
+        rows = [
+            node["pos"] if "pos" in node else [node[axis] for axis in "xyz"[: 2 + ("z" in node)]]
+            for node in nodes
+        ]
+        positions = np.array(rows, np.float64)
+    except (KeyError, TypeError, ValueError):
+        return None  # they only serve plots, so odd ones are no reason to refuse a graph
+    return (
+        positions if positions.shape[1:] in ((2,), (3,)) and np.isfinite(positions).all() else None
+    )

@@ -1,0 +1,262 @@
+"""Delimited text, as spreadsheets and scripts save it, in columns of numbers or exact labels."""
+
+import re
+from functools import cached_property
+from io import BytesIO
+from pathlib import Path
+from typing import Any, NoReturn
+
+import numpy as np
+
+from geokern.io.cells import MISSING, CellError, decimal_marks, is_number, parse_column, unprotect
+from geokern.io.failures import contents, require_memory
+from geokern.io.layout import SPACES, Recogniser, find_layout, is_comment, split
+from geokern.io.scanning import blocks, unix_lines
+
+_SAMPLE = 200
+_COMMENT = re.compile(rb"\n[ \t]*(#|%|//)(.*)")
+_QUOTED = rb'("[^"]*")'
+
+
+class Table:
+    """The rows of a file below its header. Empty rows and comments are left out.
+
+    `names` are the header's cells, if there is one. `columns` are the positions of the columns
+    that have a name or, without a header, any content.
+    """
+
+    def __init__(self, file: Path, recognise: Recogniser) -> None:
+        text = _text(file)
+        lines, ends = _first_lines(text)
+        self.separator, self.names, self._start, self.is_recognised = find_layout(lines, recognise)
+        self.title = lines[0].strip() if self._start else ""
+        rows = [line for line in lines[self._start :] if not is_comment(line)]
+        self._sample = [split(self._uncommented(line), self.separator) for line in rows]
+        self._width = max(map(len, [self.names, *self._sample]))
+        if not self.names:
+            self._check_comments_above(lines[: self._start])
+        self._body = self._without_comments(text[ends[self._start] :].rstrip())
+        del text
+        self._cells, self._rows = self._read_cells()
+        if not len(self._rows):
+            raise ValueError("has no rows of data")
+        self.columns = self._used_columns()
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def find(self, *names: str) -> list[int]:
+        """The columns with these names, in any letter case; none unless all are there."""
+        found = []
+        for name in names:
+            matches = [at for at in self.columns if self.name(at).lower() == name.strip().lower()]
+            if len(matches) > 1:
+                matches = [at for at in matches if self.name(at) == name]
+                if len(matches) != 1:
+                    raise ValueError(f"has several columns named {name!r}; keep one of them")
+            found += matches
+        return found if len(found) == len(names) else []
+
+    def name(self, column: int) -> str:
+        return self.names[column] if self.names else f"column {column + 1}"
+
+    def listing(self, columns: list[int] | None = None) -> str:
+        """The columns' names, for a message."""
+        names = [repr(self.name(column)) for column in columns or self.columns]
+        return ", ".join(names[:12] + ["..."] * (len(names) > 12))
+
+    def line(self, row: int) -> int:
+        return self._start + int(self._rows[row]) + 1
+
+    def refuse(self, row: int, column: int, fault: str) -> NoReturn:
+        cell = str(self._cells[column][row])[:40]
+        raise ValueError(f"line {self.line(row)}, {self.name(column)}: {cell!r} {fault}")
+
+    def keep(self, rows: np.ndarray | slice) -> None:
+        """Drop all other rows."""
+        self._cells, self._rows = [cells[rows] for cells in self._cells], self._rows[rows]
+
+    def is_numeric(self, column: int) -> bool:
+        """Whether the column is meant to hold numbers, though some cells may be mistyped."""
+        if self._cells[column].dtype != object:
+            return True
+        filled = [cell for cell in self._cells[column] if cell.lower() not in MISSING][:_SAMPLE]
+        return 2 * sum(map(is_number, filled)) >= len(filled) > 0
+
+    def numbers(self, column: int, allow_missing: bool = False) -> np.ndarray:
+        """The column as finite float64, or NaN where a cell is empty and that is allowed."""
+        cells = self._cells[column]
+        if cells.dtype != object:
+            values = cells.astype(np.float64)
+        else:
+            try:
+                values = parse_column(cells.tolist(), self.separator, lambda: self._decimal_marks)
+            except CellError as error:
+                self.refuse(error.row, column, str(error))
+        wrong = np.isinf(values) if allow_missing else ~np.isfinite(values)
+        if wrong.any():
+            self.refuse(
+                int(wrong.argmax()), column, "is not a finite number; fill it in or delete the row"
+            )
+        return values
+
+    def labels(self, column: int) -> np.ndarray:
+        """The column's exact text, as objects; or as int64 where that loses nothing."""
+        cells = self._cells[column]
+        if cells.dtype == np.int64:
+            return cells
+        if cells.dtype != object:
+            cells = self._read_text()[column][self._rows]
+        if (empty := cells == "").any():
+            self.refuse(int(empty.argmax()), column, "is empty; fill it in or delete the row")
+        if b"'" in self._body:
+            return np.array([unprotect(cell) for cell in cells], object)
+        return cells
+
+    @cached_property
+    def _decimal_marks(self) -> set[str]:
+        return decimal_marks(cell for row in self._sample for cell in row)
+
+    def _used_columns(self) -> list[int]:
+        filled = [
+            cells != "" if cells.dtype == object else np.ones(1, bool) for cells in self._cells
+        ]
+        if not self.names:
+            return [column for column in range(self._width) if filled[column].any()]
+        named = [column for column, name in enumerate(self.names) if name]
+        for column in range(named[-1] + 1, self._width):
+            if filled[column].any():
+                raise ValueError(
+                    f"line {self.line(int(filled[column].argmax()))} has more cells than the header "
+                    "has names; quote any cell that holds the separator, or name the column"
+                )
+        return named
+
+    def _read_cells(self) -> tuple[list[np.ndarray], np.ndarray]:
+        """The columns, and the number within the body of each of their rows."""
+        if _is_plain(self._body, self.separator):
+            require_memory(24 * self._width * self._body.count(b"\n"))
+            cells = self._parse(self._body, float_precision="round_trip", low_memory=True)
+            if all(column.dtype.kind in "if" and np.isfinite(column).all() for column in cells):
+                return cells, np.arange(len(cells[0]))
+        cells = self._read_text()
+        wanted = np.any([column != "" for column in cells], axis=0)
+        if self.names:  # files that were joined repeat their header
+            named = zip(cells, self.names, strict=False)
+            wanted &= np.any([column != name for column, name in named], axis=0) | (
+                len(self.names) < 2
+            )
+        return [column[wanted] for column in cells], np.flatnonzero(wanted)
+
+    def _read_text(self) -> list[np.ndarray]:
+        require_memory(2 * len(self._body) + 100 * self._width * self._body.count(b"\n"))
+        body, separator = self._body, self.separator.encode()
+        blanks = [blank for blank in (b" ", b"\t", "\u00a0".encode()) if blank != separator]
+        edges = (separator, b"\n")
+        if self.separator != SPACES and any(
+            blank in body
+            and (blank + edge in body or edge + blank in body or body.startswith(blank))
+            for blank in blanks
+            for edge in edges
+        ):
+            pad, edge = b"(?:%b)++" % b"|".join(blanks), b"[%b\n]" % separator
+            body = re.sub(
+                rb"%b|%b(?=%b|\Z)|(?:(?<=%b)|\A)%b" % (_QUOTED, pad, edge, edge, pad), rb"\1", body
+            )
+        return self._parse(body, dtype=object, na_filter=False)
+
+    def _parse(self, body: bytes, **options: Any) -> list[np.ndarray]:
+        import pandas as pd
+
+        try:
+            frame = pd.read_csv(
+                BytesIO(body),
+                sep=r"\s+" if self.separator == SPACES else self.separator,
+                names=range(self._width),
+                skip_blank_lines=False,
+                **options,
+            )
+        except pd.errors.ParserError as error:
+            if extra := re.search(r"in line (\d+), saw (\d+)", str(error)):
+                line = self._start + int(extra[1])
+                raise ValueError(
+                    f"line {line} has {extra[2]} cells, more than those above"
+                ) from None
+            raise ValueError(
+                "has a quotation mark that is never closed; it may be cut off"
+            ) from None
+        return [frame[column].to_numpy() for column in frame]
+
+    def _uncommented(self, line: str) -> str:
+        return re.sub(r"\s#\s.*", "", line) if self.separator == SPACES else line
+
+    def _without_comments(self, body: bytes) -> bytes:
+        """`body` with its comments blanked, so that the other lines keep their numbers."""
+        if not any(mark in body for mark in (b"#", b"%", b"//")):
+            return body
+        if self.separator == SPACES:
+            body = re.sub(_QUOTED + rb"|[ \t]#[ \t].*", rb"\1", body)
+        body, pieces, copied, counted, quotes = b"\n" + body, [], 0, 0, 0
+        for comment in _COMMENT.finditer(body):
+            quotes += body.count(b'"', counted, comment.start())
+            counted = comment.start()
+            if quotes % 2 == 0:  # or else the line is part of a quoted cell
+                self._check_comment(comment[0].decode().strip())
+                pieces.append(body[copied : comment.start() + 1])
+                copied = counted = comment.end()
+        return b"".join([*pieces, body[copied:]])[1:].rstrip()
+
+    def _check_comments_above(self, lines: list[str]) -> None:
+        """Above labels that are all numbers, a line such as "#from to" can only be a comment."""
+        if not all(is_number(row[0]) for row in self._sample if row and row[0]):
+            for line in filter(is_comment, lines):
+                self._check_comment(line.strip())
+
+    def _check_comment(self, line: str) -> None:
+        """Refuse a line that may as well be a row whose first cell is a label, such as #python."""
+        cells = split(line, self.separator)
+        if len(cells) == self._width and re.match(r"(#|%|//)[^\W\d]", cells[0]):
+            raise ValueError(
+                f"{line[:40]!r} may be a comment or a row; "
+                "put a space after a comment's mark, or quotation marks around a label"
+            )
+
+
+def _text(file: Path) -> bytes:
+    """The file's lines, known to be UTF-8 text."""
+    data = contents(file, growth=4)
+    if data.startswith((b"PK\3\4", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")):
+        raise ValueError("is a workbook or an archive, not text; save or unpack it as CSV")
+    for block in blocks(data):
+        if "\0" in block.decode():
+            raise ValueError("holds binary data, not a table in UTF-8 text")
+    # Where lines end in a bare line feed, a carriage return can only be inside a quoted cell.
+    keeps_returns = b'"' in data and re.match(rb"[^\r\n]*\n", data) and not data.endswith(b"\r\n")
+    return data.removeprefix(b"\xef\xbb\xbf") if keeps_returns else unix_lines(data)
+
+
+def _first_lines(text: bytes) -> tuple[list[str], list[int]]:
+    """Enough lines to show the layout, and the offsets at which they begin and end."""
+    stream, lines, ends, filled = BytesIO(text), [], [0], 0
+    while filled < _SAMPLE and (line := stream.readline()):
+        lines.append(line.decode().rstrip("\r\n").replace("\r", " "))
+        ends.append(stream.tell())
+        filled += bool(line.strip()) and not is_comment(lines[-1])
+    return lines, ends
+
+
+def _is_plain(body: bytes, separator: str) -> bool:
+    """Whether `body` is only numbers, with no integer that would print differently (007, +7, -0)."""
+    if not body or separator == ";" and b"." in body:
+        return False
+    for block in blocks(body):
+        if block.translate(None, b"0123456789.eE+- \n" + separator.encode() + b"\t"):
+            return False
+        letters = np.frombuffer(b"\n" + block + b"\n\n", np.uint8)
+        before, first, second, third = letters[:-3], letters[1:-2], letters[2:-1], letters[3:]
+        begins = (before <= ord(" ")) | (before == ord(separator))
+        zeros = (first == ord("0")) & (second - ord("0") < 10)
+        minus_zero = (first == ord("-")) & (second == ord("0")) & (third != ord("."))
+        if (begins & (zeros | minus_zero | (first == ord("+")))).any():
+            return False
+    return True
