@@ -2,8 +2,9 @@
 
 from geokern.spaces.base import Eigenpairs, Space
 from geokern.spaces.discrete import DiscreteSpace
+from geokern.spaces.euclidean import Euclidean
 from geokern.spaces.graph import Graph
 from geokern.spaces.mesh import Mesh
 from geokern.spaces.point_cloud import PointCloud
 
-__all__ = ["DiscreteSpace", "Eigenpairs", "Graph", "Mesh", "PointCloud", "Space"]
+__all__ = ["DiscreteSpace", "Eigenpairs", "Euclidean", "Graph", "Mesh", "PointCloud", "Space"]
