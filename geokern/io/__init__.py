@@ -1,7 +1,31 @@
 """Files to arrays and back. Every failure is a one-line `ValueError` that names the file."""
 
+from geokern.io.archives import read_archive, write_archive
 from geokern.io.edges import GraphData, from_networkx
+from geokern.io.failures import FileError
 from geokern.io.graphs import read_graph
+from geokern.io.kinds import kind_of
+from geokern.io.mesh_writer import write_mesh
 from geokern.io.meshes import read_mesh, read_points
+from geokern.io.observations import Locations, Observations, read_locations, read_observations
+from geokern.io.replacing import atomic
+from geokern.io.table_writer import write_table
 
-__all__ = ["GraphData", "from_networkx", "read_graph", "read_mesh", "read_points"]
+__all__ = [
+    "FileError",
+    "GraphData",
+    "Locations",
+    "Observations",
+    "atomic",
+    "from_networkx",
+    "kind_of",
+    "read_archive",
+    "read_graph",
+    "read_locations",
+    "read_mesh",
+    "read_observations",
+    "read_points",
+    "write_archive",
+    "write_mesh",
+    "write_table",
+]

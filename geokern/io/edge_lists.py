@@ -40,6 +40,10 @@ def read_edge_list(file: Path, weight: str | None) -> GraphData:
     ends = next(filter(None, (table.find(*names) for names in _END_NAMES)), table.columns[:2])
     if len(ends) < 2:
         raise ValueError("has one column, and an edge list needs two: source and target")
+    if not table.is_recognised and any(map(table.has_fractions, ends)):
+        raise ValueError(
+            f"has fractions where node labels belong; if it is an edge list, {_NAME_THE_COLUMNS}"
+        )
     column = _weight_column(table, ends, weight)
     nodes, numbers = _number_nodes(table.labels(ends[0]), table.labels(ends[1]))
     if not table.is_recognised:

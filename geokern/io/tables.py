@@ -22,11 +22,11 @@ class Table:
     """The rows of a file below its header. Empty rows and comments are left out.
 
     `names` are the header's cells, if there is one. `columns` are the positions of the columns
-    that have a name or, without a header, any content.
+    that have a name or, without a header, any content. `limit` reads only about so many bytes.
     """
 
-    def __init__(self, file: Path, recognise: Recogniser) -> None:
-        text = _text(file)
+    def __init__(self, file: Path, recognise: Recogniser, limit: int | None = None) -> None:
+        text = _text(file, limit)
         lines, ends = _first_lines(text)
         self.separator, self.names, self._start, self.is_recognised = find_layout(lines, recognise)
         self.title = lines[0].strip() if self._start else ""
@@ -82,6 +82,17 @@ class Table:
             return True
         filled = [cell for cell in self._cells[column] if cell.lower() not in MISSING][:_SAMPLE]
         return 2 * sum(map(is_number, filled)) >= len(filled) > 0
+
+    def has_fractions(self, column: int) -> bool:
+        """Whether the column begins with numbers, some of which are not whole."""
+        cells = [str(cell) for cell in self._cells[column][:_SAMPLE]]
+        if not all(map(is_number, cells)):
+            return False
+        return any(
+            re.fullmatch(r"-?\d*[.,]\d+(e[-+]?\d+)?", cell, re.I)
+            and float(cell.replace(",", ".")) % 1
+            for cell in cells
+        )
 
     def numbers(self, column: int, allow_missing: bool = False) -> np.ndarray:
         """The column as finite float64, or NaN where a cell is empty and that is allowed."""
@@ -222,9 +233,10 @@ class Table:
             )
 
 
-def _text(file: Path) -> bytes:
+def _text(file: Path, limit: int | None) -> bytes:
     """The file's lines, known to be UTF-8 text."""
-    data = contents(file, growth=4)
+    with file.open("rb") as stream:
+        data = stream.read(limit) + stream.readline() if limit else contents(file, growth=4)
     if data.startswith((b"PK\3\4", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")):
         raise ValueError("is a workbook or an archive, not text; save or unpack it as CSV")
     for block in blocks(data):
