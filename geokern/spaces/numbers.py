@@ -21,6 +21,26 @@ def real_array(x: Any, name: str, missing: bool = False) -> np.ndarray:
     return array
 
 
+def positive_array(x: Any, name: str) -> np.ndarray:
+    """`x` as a float64 array whose entries are all finite and above zero."""
+    array = _numeric(x, name).astype(np.float64, copy=False)
+    refuse(~(np.isfinite(array) & (array > 0)), array, name, "it must be positive and finite")
+    return array
+
+
+def positive_number(x: Any, name: str) -> float:
+    """`x` as one finite float above zero."""
+    return _single(positive_array(x, name), name).item()
+
+
+def whole_number(x: Any, name: str, least: int = 1) -> int:
+    """`x` as one int of at least `least`. A whole float passes, and a bool does not."""
+    array = _single(_numeric(x, name), name)
+    bad = ~whole(array, name) | (array < least) | (array.dtype == bool)
+    refuse(bad, array, name, f"give a whole number of at least {least}")
+    return int(array)
+
+
 def vertex_numbers(x: Any, count: int) -> np.ndarray:
     """Vertex numbers shaped `()`, `(n,)` or `(n, 1)` as `(n,)` int64, each below `count`."""
     array = _numeric(x, "x")
@@ -145,6 +165,12 @@ def _numeric(x: Any, name: str) -> np.ndarray:
     refuse(bad, array, name, "give real numbers")
     array = np.array(array.tolist()).reshape(array.shape)
     return array.astype(np.float64) if array.dtype == object else array
+
+
+def _single(array: np.ndarray, name: str) -> np.ndarray:
+    if array.size != 1:
+        raise ValueError(f"{name} has shape {array.shape}; give a single number")
+    return array.reshape(())
 
 
 def _ragged(rows: Any, name: str) -> str:

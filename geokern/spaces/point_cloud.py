@@ -1,6 +1,5 @@
 """Surfaces known only by points on them."""
 
-from numbers import Integral
 from os import PathLike
 from typing import Any, Self
 
@@ -9,7 +8,7 @@ from scipy import sparse
 
 from geokern.spaces.discrete import DiscreteSpace
 from geokern.spaces.laplacians import cloud_laplacian
-from geokern.spaces.numbers import coordinates, read_only
+from geokern.spaces.numbers import coordinates, read_only, whole_number
 from geokern.spaces.welding import diagonal, leaders, unit_size
 
 _THIN = 1e-6  # the width of a cloud over its length
@@ -30,9 +29,7 @@ class PointCloud(DiscreteSpace):
 
     def __init__(self, points: Any, neighbors: int = 30):
         self.points = coordinates(points, "points")
-        if not isinstance(neighbors, Integral) or neighbors < 3:
-            raise ValueError(f"neighbors is {neighbors!r}; give a whole number of at least 3")
-        self.neighbors: int = int(neighbors)
+        self.neighbors: int = whole_number(neighbors, "neighbors", least=3)
         leader = leaders(self.points, diagonal(self.points)) if len(self.points) else []
         first, rows = np.unique(leader, return_inverse=True)
         if len(first) < 4:
