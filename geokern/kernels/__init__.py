@@ -1,0 +1,24 @@
+"""Covariance functions: spectra, closed forms, their algebra, feature maps and paths."""
+
+from geokern.kernels.algebra import Product, Sum, View
+from geokern.kernels.base import Kernel
+from geokern.kernels.elementary import Constant, Linear, Periodic
+from geokern.kernels.leaf import Leaf
+from geokern.kernels.matern import Heat, Matern
+from geokern.kernels.paths import Paths
+from geokern.kernels.spectral import SpectralKernel
+
+__all__ = [
+    "Constant",
+    "Heat",
+    "Kernel",
+    "Leaf",
+    "Linear",
+    "Matern",
+    "Paths",
+    "Periodic",
+    "Product",
+    "SpectralKernel",
+    "Sum",
+    "View",
+]

@@ -1,0 +1,1 @@
+"""Eigensolvers, sparse factors and filters. Nothing here knows what a kernel is."""

@@ -1,10 +1,13 @@
 """What every space provides."""
 
+import sys
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+
+from geokern.linalg.clusters import cluster_end
 
 
 class Space(ABC):
@@ -20,6 +23,16 @@ class Space(ABC):
     width: int
     default_nu: float
 
+    @property
+    @abstractmethod
+    def extent(self) -> float:
+        """Roughly the distance across the space, in the units of a lengthscale."""
+
+    @property
+    @abstractmethod
+    def volume(self) -> float:
+        """The total mass: a surface's area, or a graph's number of nodes."""
+
     @abstractmethod
     def locate(self, x: Any, encoded: bool = False) -> np.ndarray:
         """Check users' points and return them as a float64 array `(n, width)` for kernels.
@@ -31,11 +44,29 @@ class Space(ABC):
     def eigenpairs(self, k: int) -> "Eigenpairs":
         """The `k` lowest eigenpairs of the Laplacian."""
 
+    def modes(self, k: int) -> "Eigenpairs":
+        """The `k` lowest eigenpairs and any more that repeat the last eigenvalue.
+
+        A sum over part of an eigenspace would depend on an arbitrary basis of it.
+        """
+        extra = 8
+        while True:
+            values = self.eigenpairs(min(k + extra, self.mode_count)).values
+            count = cluster_end(values, k)
+            if count < len(values) or count == self.mode_count:
+                return self.eigenpairs(count)
+            extra *= 4
+
+    @property
+    def mode_count(self) -> int:
+        """How many eigenpairs there are."""
+        return sys.maxsize
+
     def __deepcopy__(self, memo: dict) -> Self:
         return self
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Eigenpairs(ABC):
     """Ascending eigenvalues `(k,)` of a Laplacian; call it on points for the functions `(n, k)`."""
 
@@ -51,3 +82,6 @@ class Eigenpairs(ABC):
 
     def __len__(self) -> int:
         return len(self.values)
+
+    def __deepcopy__(self, memo: dict) -> Self:
+        return self

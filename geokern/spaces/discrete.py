@@ -1,13 +1,24 @@
 """Spaces with a sparse Laplacian: meshes, graphs and point clouds."""
 
 from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse import csgraph
 
+from geokern.linalg.eigen import lowest_eigenpairs
+from geokern.linalg.filters import apply_filter
+from geokern.linalg.spectrum import Spectrum
+from geokern.spaces import numbers
+from geokern.spaces.arguments import whole_number
 from geokern.spaces.base import Eigenpairs, Space
+
+SMALL_SPACE = 4000
+"""Up to this many points, a whole sum uses every eigenpair."""
 
 
 class DiscreteSpace(Space):
@@ -24,6 +35,7 @@ class DiscreteSpace(Space):
     width = 1
     default_nu = 1.0
     point_of_vertex: np.ndarray
+    _known: "VertexEigenpairs | None" = None
 
     @abstractmethod
     def assemble(self) -> tuple[sparse.csr_array, np.ndarray]:
@@ -47,7 +59,10 @@ class DiscreteSpace(Space):
 
     def vertex_numbers(self, x: Any, encoded: bool = False) -> np.ndarray:
         """Check users' vertices and return their positions in whole-space arrays, `(n,)` int64."""
-        raise NotImplementedError
+        vertices = numbers.vertex_numbers(x, len(self))
+        remedy = "that vertex is in no face, so it is not a point of the surface; leave it out"
+        numbers.refuse(self.point_of_vertex[vertices] < 0, vertices, "x", remedy)
+        return vertices
 
     def vertex_points(self, vertices: np.ndarray) -> np.ndarray:
         """The located points `(n, width)` of vertices that have a row."""
@@ -71,17 +86,106 @@ class DiscreteSpace(Space):
 
     def align(self, values: Any) -> np.ndarray:
         """A whole-space float array from an array in order, or a dict or Series keyed by label."""
-        raise NotImplementedError
+        return numbers.align(values, self)
 
     def interpolation(self, points: np.ndarray) -> sparse.csr_array:
         """The sparse matrix `(n, rows)` that takes a value per row to values at located points."""
         count = len(points)
         entries = (np.ones(count), points[:, 0].astype(np.int64), np.arange(count + 1))
-        return sparse.csr_array(entries, shape=(count, len(self._laplacian[1])))
+        return sparse.csr_array(entries, shape=(count, self.mode_count))
 
     def cells(self) -> np.ndarray:
         """The groups of rows `(m, corners)` that one point can be interpolated from."""
         return np.empty((0, 1), dtype=np.int64)
 
-    def eigenpairs(self, k: int) -> Eigenpairs:
-        raise NotImplementedError
+    @cached_property
+    def mode_count(self) -> int:
+        return int(self.point_of_vertex.max()) + 1
+
+    @cached_property
+    def volume(self) -> float:
+        return float(self._laplacian[1].sum())
+
+    @cached_property
+    def spacing(self) -> float:
+        """Roughly the length of an edge, in the units of a lengthscale."""
+        stiffness, mass = self._laplacian
+        rates = (stiffness.diagonal() / mass)[stiffness.diagonal() > 0]
+        return float(np.quantile(rates, 0.9) / 4) ** -0.5 if len(rates) else 1.0
+
+    @cached_property
+    def extent(self) -> float:
+        """The side of a cube of this volume; on a graph, about the longest shortest path."""
+        if self.dimension:
+            return self.volume ** (1 / self.dimension)
+        edges = abs(sparse.triu(self._laplacian[0], k=1, format="csr"))
+        if not edges.nnz:
+            return 1.0
+        far, hops = int(np.bincount(parts := self.spectrum.parts)[parts].argmax()), np.zeros(1)
+        for _ in range(2):
+            hops = csgraph.dijkstra(edges, directed=False, indices=far, unweighted=True)
+            far = int(np.where(np.isfinite(hops), hops, -1).argmax())
+        return float(hops[far] / np.sqrt(np.median(edges.data)))
+
+    @cached_property
+    def spectrum(self) -> Spectrum:
+        """The symmetric operator `M^-½ L M^-½`, with all that is known of it so far."""
+        return Spectrum(*self._laplacian, self.null_vector(), self.cells())
+
+    def eigenpairs(self, k: int) -> "VertexEigenpairs":
+        """The `k` lowest solutions of `L φ = λ M φ`, with `ΦᵀMΦ = I`. They are computed once."""
+        k = whole_number(k, "k")
+        if k > self.mode_count:
+            raise ValueError(f"k is {k}, but {self!r} has only {self.mode_count} eigenpairs")
+        if self._known is None or len(self._known) < k:
+            values, rows = lowest_eigenpairs(self.spectrum, k)
+            self._known = VertexEigenpairs(self, numbers.read_only(values), numbers.read_only(rows))
+        return VertexEigenpairs(self, self._known.values[:k], self._known.rows[:, :k])
+
+    def filter(self, f: Callable[[np.ndarray], Any], signals: Any) -> np.ndarray:
+        """`Σ f(λᵢ) φᵢ φᵢᵀ M signals`, for signals `(n,)` or `(n, m)` and a smooth NumPy function.
+
+        The error is below 1e-8 of the largest `|f|`, and no eigenpair of a large space is computed.
+        """
+        values = self.align(signals)
+        used = self.point_of_vertex >= 0
+        numbers.refuse((np.isnan(values).T & used).T, values, "signals", "give a value everywhere")
+        spreading = self.interpolation(self.everywhere())
+        averaging = sparse.diags_array(1 / spreading.sum(axis=0)) @ spreading.T
+        rows = averaging @ values[used].reshape(used.sum(), -1)
+        if self.mode_count <= SMALL_SPACE:
+            pairs = self.eigenpairs(self.mode_count)
+            gains = numbers.real_array(f(pairs.values.copy()), "f(λ)").reshape(-1, 1)
+            rows = pairs.rows @ (gains * (pairs.rows.T @ (self._laplacian[1][:, None] * rows)))
+        else:
+            root = self.spectrum.root_mass[:, None]
+            rows = (
+                apply_filter(
+                    self.spectrum, lambda at: numbers.real_array(f(at), "f(λ)"), root * rows
+                )
+                / root
+            )
+        return self.spread(spreading @ rows).reshape(values.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class VertexEigenpairs(Eigenpairs):
+    """Eigenpairs whose vectors are stored as `rows`, one per row of the Laplacian."""
+
+    space: DiscreteSpace
+    rows: np.ndarray
+
+    @property
+    def vectors(self) -> np.ndarray:
+        """The eigenvectors `(len(space), k)`, with NaN at vertices that are in no face."""
+        if np.array_equal(self.space.point_of_vertex, np.arange(len(self.rows))):
+            return self.rows
+        return self.space.spread(self.at(self.space.everywhere()))
+
+    def at(self, points: np.ndarray) -> np.ndarray:
+        interpolation = self.space.interpolation(points)
+        gathered = self.rows[interpolation.indices]
+        if len(gathered) == len(points):
+            return gathered
+        entries = interpolation.data, np.arange(len(gathered)), interpolation.indptr
+        return sparse.csr_array(entries, shape=(len(points), len(gathered))) @ gathered

@@ -1,0 +1,273 @@
+"""Sums, products, multiples and column selections of kernels."""
+
+import math
+import operator
+from collections.abc import Iterator
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from geokern.kernels.base import Kernel
+from geokern.kernels.columns import select
+from geokern.kernels.leaf import Leaf
+from geokern.kernels.paths import Field, normal
+from geokern.spaces.arguments import positive_number
+
+_LARGEST_PRODUCT_RANK = 4096
+_PRODUCTS_PER_PATH = 64
+
+
+class Composite(Kernel):
+    """A kernel made of `parts`, whose located points stand side by side. `k[i]` is a part."""
+
+    def __init__(self, *parts: Kernel) -> None:
+        super().__init__()
+        self._parts = torch.nn.ModuleList(parts)
+        self.width = sum(part.width for part in parts)
+        spaces = {part.space for part in parts if part.width}
+        self.space = spaces.pop() if len(spaces) == 1 else None
+
+    @property
+    def parts(self) -> list[Kernel]:
+        return list(self._parts)  # type: ignore[arg-type]
+
+    def __getitem__(self, index: int) -> Kernel:
+        return self.parts[index]
+
+    def split(self, points: Tensor) -> Iterator[tuple[Kernel, Tensor]]:
+        """Each part with its own columns of located points."""
+        columns = points.split([part.width for part in self.parts], dim=-1)
+        return zip(self.parts, columns, strict=True)
+
+    def _each(self, method: str, first: Tensor, second: Tensor) -> Iterator[Tensor]:
+        for (part, left), (_, right) in zip(self.split(first), self.split(second), strict=True):
+            yield getattr(part, method)(left, left if second is first else right)
+
+    def _fields(self, fields: list[Field], points: Tensor) -> Iterator[Tensor]:
+        return (field(own) for field, (_, own) in zip(fields, self.split(points), strict=True))
+
+    def locate(self, x: Any, encoded: bool = False) -> Tensor:
+        located = [part.locate(x, encoded) for part in self.parts]
+        if len(lengths := {len(points) for points in located}) > 1:
+            raise ValueError(f"the columns of x differ in length: {sorted(lengths)}")
+        return torch.cat(located, dim=1)
+
+    def placed(self, first: int = 0) -> Iterator[tuple[Leaf, slice]]:
+        for part in self.parts:
+            yield from part.placed(first)
+            first += part.width
+
+    def _shares_leaves(self) -> bool:
+        return len(set(self.leaves())) < len(self.leaves())
+
+
+def _flattened(kind: type[Composite], parts: tuple[Kernel, ...]) -> Iterator[Kernel]:
+    for part in parts:
+        yield from part.parts if isinstance(part, kind) else [part]
+
+
+class Sum(Composite):
+    """`a + b`: independent signals added together."""
+
+    def __init__(self, *parts: Kernel) -> None:
+        super().__init__(*_flattened(Sum, parts))
+
+    def __repr__(self) -> str:
+        return f"({' + '.join(map(repr, self.parts))})"
+
+    @property
+    def rank(self) -> int | None:
+        ranks = [part.rank or 0 for part in self.parts]
+        return sum(ranks) if all(ranks) else None
+
+    def basis(self, points: Tensor) -> Tensor:
+        return torch.cat([part.basis(own) for part, own in self.split(points)], dim=-1)
+
+    def weights(self) -> Tensor:
+        return torch.cat([part.weights() for part in self.parts])
+
+    def gram(self, first: Tensor, second: Tensor) -> Tensor:
+        return reduce(operator.add, self._each("gram", first, second))
+
+    def paired(self, first: Tensor, second: Tensor) -> Tensor:
+        return reduce(operator.add, self._each("paired", first, second))
+
+    def _added(self, fields: list[Field]) -> Field:
+        return lambda points: reduce(operator.add, self._fields(fields, points))
+
+    def convolve(self, sources: Tensor, values: Tensor) -> Field:
+        return self._added([part.convolve(own, values) for part, own in self.split(sources)])
+
+    def draw(self, num: int, random: np.random.Generator) -> Field:
+        return self._added([part.draw(num, random) for part in self.parts])
+
+    def start(self, points: Tensor, variance: float) -> None:
+        for part, own in self.split(points):
+            part.start(own, variance / len(self.parts))
+
+    def typical_variance(self, points: Tensor) -> float:
+        return sum(part.typical_variance(own) for part, own in self.split(points))
+
+    def scale_parameters(self) -> list[Tensor]:
+        scales = [part.scale_parameters() for part in self.parts]
+        usable = all(scales) and not self._shares_leaves()
+        return [scale for group in scales for scale in group] if usable else []
+
+
+class Product(Composite):
+    """`a * b`: two points are alike only if they are alike under every factor."""
+
+    def __init__(self, *parts: Kernel) -> None:
+        super().__init__(*_flattened(Product, parts))
+
+    def __repr__(self) -> str:
+        return " * ".join(map(repr, self.parts))
+
+    @property
+    def rank(self) -> int | None:
+        ranks = [part.rank or 0 for part in self.parts]
+        rank = math.prod(ranks)
+        return rank if 0 < rank <= max(_LARGEST_PRODUCT_RANK, *ranks) else None
+
+    def basis(self, points: Tensor) -> Tensor:
+        return reduce(_outer, (part.basis(own) for part, own in self.split(points)))
+
+    def weights(self) -> Tensor:
+        weights = reduce(_outer, (part.weights() for part in self.parts))
+        return weights.clamp(min=torch.finfo(weights.dtype).tiny)
+
+    def gram(self, first: Tensor, second: Tensor) -> Tensor:
+        return reduce(operator.mul, self._each("gram", first, second))
+
+    def paired(self, first: Tensor, second: Tensor) -> Tensor:
+        return reduce(operator.mul, self._each("paired", first, second))
+
+    def _products(self, num: int, random: np.random.Generator) -> Field:
+        """Products of independent paths, which have the product's covariance."""
+        fields = [part.draw(num, random) for part in self.parts]
+        return lambda points: reduce(operator.mul, self._fields(fields, points))
+
+    def random_features(self, num: int, random: np.random.Generator) -> Field:
+        products = self._products(num, random)
+        return lambda points: products(points) / math.sqrt(num)
+
+    def draw(self, num: int, random: np.random.Generator) -> Field:
+        """Each path mixes a sliding window of products of paths, to be close to Gaussian."""
+        if self.rank is not None:
+            return super().draw(num, random)
+        products = self._products(num + _PRODUCTS_PER_PATH - 1, random)
+        like = next(self.parameters())
+        mixture = normal(random, _PRODUCTS_PER_PATH, num, like) / math.sqrt(_PRODUCTS_PER_PATH)
+
+        def paths(points: Tensor) -> Tensor:
+            values = products(points)
+            terms = (values[:, lag : lag + num] * row for lag, row in enumerate(mixture))
+            return reduce(operator.add, terms)
+
+        return paths
+
+    def start(self, points: Tensor, variance: float) -> None:
+        for part, own in self.split(points):
+            part.start(own, variance ** (1 / len(self.parts)))
+
+    def typical_variance(self, points: Tensor) -> float:
+        return math.prod(part.typical_variance(own) for part, own in self.split(points))
+
+    def scale_parameters(self) -> list[Tensor]:
+        scales = (part.scale_parameters() for part in self.parts)
+        return [] if self._shares_leaves() else next(filter(None, scales), [])
+
+
+def _outer(left: Tensor, right: Tensor) -> Tensor:
+    return (left[..., :, None] * right[..., None, :]).flatten(start_dim=-2)
+
+
+class View(Composite):
+    """`factor * kernel.on(columns)`. The kernel's hyperparameters are read and set through it."""
+
+    def __init__(self, kernel: Kernel, columns: Any = None, factor: float = 1.0) -> None:
+        super().__init__(kernel)
+        self.factor = positive_number(factor, "a kernel's factor")
+        self.columns = None
+        if columns is not None:
+            several = isinstance(columns, list | tuple | range) or np.ndim(columns) > 0
+            self.columns = list(columns) if several else [columns]
+            self.space = None
+            if not self.columns:
+                raise ValueError("columns is empty; name at least one column")
+
+    def __repr__(self) -> str:
+        factor = "" if self.factor == 1 else f"{self.factor:g} * "
+        if self.columns is None:
+            return f"{factor}{self[0]!r}"
+        inner = f"({self[0]!r})" if isinstance(self[0], Product | View) else repr(self[0])
+        return f"{factor}{inner}.on({self.columns})"
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self[0], name) if self._forwards(name) else super().__getattr__(name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if self._forwards(name):
+            setattr(self[0], name, value)
+        else:
+            super().__setattr__(name, value)
+
+    @staticmethod
+    def _forwards(name: str) -> bool:
+        return name in ("lengthscale", "variance", "nu", "period")
+
+    def locate(self, x: Any, encoded: bool = False) -> Tensor:
+        return self[0].locate(x if self.columns is None else select(x, self.columns), encoded)
+
+    @property
+    def rank(self) -> int | None:
+        return self[0].rank
+
+    def basis(self, points: Tensor) -> Tensor:
+        return self[0].basis(points)
+
+    def weights(self) -> Tensor:
+        return self.factor * self[0].weights()
+
+    def _scaled(self, values: Tensor) -> Tensor:
+        return values if self.factor == 1 else self.factor * values
+
+    def gram(self, first: Tensor, second: Tensor) -> Tensor:
+        return self._scaled(self[0].gram(first, second))
+
+    def paired(self, first: Tensor, second: Tensor) -> Tensor:
+        return self._scaled(self[0].paired(first, second))
+
+    def convolve(self, sources: Tensor, values: Tensor) -> Field:
+        return self[0].convolve(sources, self._scaled(values))
+
+    def _rooted(self, field: Field) -> Field:
+        return lambda points: math.sqrt(self.factor) * field(points)
+
+    def draw(self, num: int, random: np.random.Generator) -> Field:
+        return self._rooted(self[0].draw(num, random))
+
+    def random_features(self, num: int, random: np.random.Generator) -> Field:
+        return self._rooted(self[0].random_features(num, random))
+
+    def start(self, points: Tensor, variance: float) -> None:
+        self[0].start(points, variance / self.factor)
+
+    def typical_variance(self, points: Tensor) -> float:
+        return self.factor * self[0].typical_variance(points)
+
+    def scale_parameters(self) -> list[Tensor]:
+        return self[0].scale_parameters()
+
+
+def terms(kernel: Kernel, first: int = 0, factor: float = 1.0) -> Iterator[tuple[Kernel, slice]]:
+    """The summands of a kernel with their columns, each scaled by at most one outer `View`."""
+    if isinstance(kernel, Sum | View):
+        for part in kernel.parts:
+            yield from terms(part, first, factor * getattr(kernel, "factor", 1.0))
+            first += part.width
+    else:
+        yield View(kernel, factor=factor), slice(first, first + kernel.width)

@@ -1,0 +1,252 @@
+"""What every kernel provides."""
+
+import copy
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from geokern import memory
+from geokern.kernels.paths import Field, Paths, normal
+from geokern.spaces import DiscreteSpace, Space
+from geokern.spaces.arguments import whole_number
+
+if TYPE_CHECKING:
+    from geokern.kernels.leaf import Leaf
+
+_CHUNK_ENTRIES = 2**19
+_RANDOM_FEATURES = 1024
+
+
+def in_chunks(field: Field, points: Tensor, cost: int) -> Tensor:
+    """Evaluate `field` a few rows at a time, where a row needs `cost` numbers of workspace."""
+    rows = max(_CHUNK_ENTRIES // max(cost, 1), 512)
+    if len(points) <= rows:
+        return field(points)
+    if torch.is_grad_enabled():
+        return torch.cat([field(chunk) for chunk in points.split(rows)])
+    # Keeping each small result would pin the freed workspace around it in the allocator.
+    result = points.new_empty((len(points), *field(points[:1]).shape[1:]))
+    for chunk, target in zip(points.split(rows), result.split(rows), strict=True):
+        target.copy_(field(chunk))
+    return result
+
+
+class Kernel(torch.nn.Module, ABC):
+    """A covariance function in float64.
+
+    Users call it on their own points. Models and adapters call `locate` once, and then `gram`,
+    `paired` and the rest on located points: tensors `(..., n, width)`, where leading axes
+    broadcast.
+
+    Attributes:
+        space: The one space that the kernel lives on, or None if it reads several or any.
+        width: The number of columns of located points.
+    """
+
+    space: Space | None
+    width: int
+
+    def forward(self, x1: Any, x2: Any = None) -> Tensor:
+        """The covariance matrix `(n1, n2)` between two lists of points, or of one with itself."""
+        first = self.locate(x1)
+        second = first if x2 is None else self.locate(x2)
+        job = f"a {len(first):,} × {len(second):,} covariance matrix"
+        memory.require(24 * len(first) * len(second), job, "ask for fewer points, or use diag")
+        return self.gram(first, second)
+
+    def diag(self, x: Any = None) -> Tensor:
+        """The variance `(n,)` at each point, by default at every vertex or node."""
+        return self.evaluate(lambda points: self.paired(points, points), x)
+
+    def features(self, x: Any, num: int | None = None, seed: int = 0) -> Tensor:
+        """A matrix `F` with `F @ F.T` equal to `k(x)`.
+
+        It is exact if the rank is finite and `num` is no smaller. Otherwise it holds on average
+        over `num` random features (1,024 by default), which depend on `seed` and not on `x`.
+        """
+        if num is not None:
+            num = whole_number(num, "num")
+        if self.rank is not None and (num is None or num >= self.rank):
+            return self.evaluate(self.root, x)
+        return self.evaluate(self.random_features(num or _RANDOM_FEATURES, generator(seed)), x)
+
+    def sample(self, num: int, seed: int | None = None) -> Paths[Tensor]:
+        """Draw `num` prior paths, which keep the hyperparameters that the kernel has now."""
+        num = whole_number(num, "num")
+        return Paths(self, num, self.draw(num, generator(seed)), lambda values: values)
+
+    def on(self, columns: Any) -> "Kernel":
+        """This kernel, reading only these columns (names or numbers) of the points."""
+        from geokern.kernels.algebra import View
+
+        return View(self, columns=columns)
+
+    def freeze(self, *names: str) -> Self:
+        """Keep the named hyperparameters, or all of them, out of every fit."""
+        return self._set_learning(names, False)
+
+    def unfreeze(self, *names: str) -> Self:
+        """Undo `freeze`."""
+        return self._set_learning(names, True)
+
+    def _set_learning(self, names: tuple[str, ...], learn: bool) -> Self:
+        known = [(name, leaf.raw(name)) for leaf in self.leaves() for name in leaf.names]
+        choices = sorted({name for name, _ in known})
+        for name in set(names).difference(choices):
+            raise ValueError(f"{self!r} has no hyperparameter {name!r}; it has {choices}")
+        for name, parameter in known:
+            if name in names or not names:
+                parameter.requires_grad_(learn)
+        return self
+
+    def hyperparameters(self) -> dict[str, Any]:
+        """Every hyperparameter in the data's units, prefixed by its part if there are several."""
+        leaves = list(dict.fromkeys(self.leaves()))
+        return {
+            (f"{type(leaf).__name__}[{index}].{name}" if leaves[1:] else name): getattr(leaf, name)
+            for index, leaf in enumerate(leaves)
+            for name in leaf.names
+        }
+
+    def __add__(self, other: "Kernel") -> "Kernel":
+        from geokern.kernels.algebra import Sum
+
+        return Sum(self, other) if isinstance(other, Kernel) else NotImplemented
+
+    def __radd__(self, other: int) -> "Kernel":
+        return self if other == 0 else NotImplemented  # the start of the built-in sum
+
+    def __mul__(self, other: "Kernel | float") -> "Kernel":
+        from geokern.kernels.algebra import Product, View
+
+        return Product(self, other) if isinstance(other, Kernel) else View(self, factor=other)
+
+    __rmul__ = __mul__
+
+    def __pow__(self, power: int) -> "Kernel":
+        from geokern.kernels.algebra import Product
+
+        power = whole_number(power, "a kernel's power")
+        return self if power == 1 else Product(*[self] * power)
+
+    @abstractmethod
+    def locate(self, x: Any, encoded: bool = False) -> Tensor:
+        """Check users' points and return located ones `(n, width)` on the kernel's device."""
+
+    @abstractmethod
+    def placed(self, first: int = 0) -> Iterator[tuple["Leaf", slice]]:
+        """Each elementary kernel inside this one, with its columns of the located points."""
+
+    @abstractmethod
+    def start(self, points: Tensor, variance: float) -> None:
+        """Set the hyperparameters that nobody chose to suit data of this `variance` at `points`."""
+
+    @abstractmethod
+    def scale_parameters(self) -> list[Tensor]:
+        """Free raw parameters that multiply the kernel by `exp(t)` when each grows by `t`."""
+
+    @abstractmethod
+    def typical_variance(self, points: Tensor) -> float:
+        """Roughly the mean of `k(x, x)` over `points`, at next to no cost."""
+
+    def leaves(self) -> list["Leaf"]:
+        return [leaf for leaf, _ in self.placed()]
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    @property
+    def rank(self) -> int | None:
+        """`r` if the kernel is `basis(x) diag(weights()) basis(y)ᵀ` with `r` columns, else None."""
+        return None
+
+    def basis(self, points: Tensor) -> Tensor:
+        """Functions `(..., n, rank)` that do not depend on the hyperparameters."""
+        raise TypeError(f"{self!r} has no finite basis")
+
+    def weights(self) -> Tensor:
+        """The positive prior variances `(rank,)` of the basis functions."""
+        raise TypeError(f"{self!r} has no finite basis")
+
+    def root(self, points: Tensor) -> Tensor:
+        """The exact features `(..., n, rank)`."""
+        return self.basis(points) * self.weights().sqrt()
+
+    def gram(self, first: Tensor, second: Tensor) -> Tensor:
+        """The covariance `(..., n1, n2)` between located points."""
+        left = self.basis(first)
+        return (left * self.weights()) @ (left if second is first else self.basis(second)).mT
+
+    def paired(self, first: Tensor, second: Tensor) -> Tensor:
+        """The covariance `(..., n)` of each point with its partner."""
+        weights = self.weights()
+        if second is first and first.ndim == 2:
+            return in_chunks(lambda chunk: self.basis(chunk) ** 2 @ weights, first, len(weights))
+        return (self.basis(first) * self.basis(second)) @ weights
+
+    def convolve(self, sources: Tensor, values: Tensor) -> Field:
+        """The functions `x ↦ k(x, sources) @ values`, which never form the whole matrix."""
+        if self.rank is not None:
+            return self.expand(self.weights()[:, None] * (self.basis(sources).T @ values))
+        return lambda points: in_chunks(
+            lambda chunk: self.gram(chunk, sources) @ values, points, len(sources)
+        )
+
+    def expand(self, coefficients: Tensor) -> Field:
+        """The functions `x ↦ basis(x) @ coefficients`."""
+        return lambda points: in_chunks(
+            lambda chunk: self.basis(chunk) @ coefficients, points, len(coefficients)
+        )
+
+    def draw(self, num: int, random: np.random.Generator) -> Field:
+        """`num` prior paths at located points."""
+        scales = self.weights().sqrt()[:, None]
+        return self.expand(scales * normal(random, len(scales), num, scales))
+
+    def random_features(self, num: int, random: np.random.Generator) -> Field:
+        """`num` functions whose outer product is the kernel on average."""
+        paths = self.draw(num, random)
+        return lambda points: paths(points) / math.sqrt(num)
+
+    def whole_space(self) -> DiscreteSpace:
+        """The space that `x=None` stands for."""
+        if not isinstance(self.space, DiscreteSpace):
+            raise ValueError(
+                f"x is needed: {self!r} does not live on a single mesh, graph or point cloud"
+            )
+        return self.space
+
+    def everywhere(self) -> Tensor:
+        """The located points of every vertex or node that is part of the space."""
+        points = torch.as_tensor(self.whole_space().everywhere(), device=self.device)
+        return torch.cat([points[:, : leaf.width] for leaf in self.leaves()], dim=1)
+
+    def evaluate(self, field: Field, x: Any = None) -> Tensor:
+        """`field` at users' points, or over the whole space with NaN at unused vertices."""
+        if x is not None:
+            return field(self.locate(x))
+        used = self.whole_space().point_of_vertex >= 0
+        values = field(self.everywhere())
+        if used.all():
+            return values
+        whole = values.new_full((len(used), *values.shape[1:]), torch.nan)
+        return whole.index_put((torch.as_tensor(used, device=values.device),), values)
+
+    def copy(self) -> Self:
+        """A kernel with its own hyperparameters on the same spaces."""
+        return copy.deepcopy(self)
+
+    def twin(self) -> Self:
+        """A kernel that shares these hyperparameters, to be evaluated in some other way."""
+        return copy.deepcopy(self, {id(parameter): parameter for parameter in self.parameters()})
+
+
+def generator(seed: int | None) -> np.random.Generator:
+    """The random stream of a user's `seed`."""
+    return np.random.default_rng(None if seed is None else whole_number(seed, "seed", least=0))

@@ -1,0 +1,122 @@
+"""The periodic, linear and constant kernels."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from geokern.kernels.columns import row_count
+from geokern.kernels.leaf import Hyperparameter, Leaf
+from geokern.kernels.paths import Field
+from geokern.kernels.stationary import Stationary
+from geokern.spaces import Euclidean
+from geokern.spaces.numbers import real_array
+
+
+def _flat(space: Any, kernel: str) -> Euclidean:
+    if not isinstance(space, Euclidean):
+        raise ValueError(
+            f"{kernel} needs a Euclidean space, such as gk.Euclidean(1), got {space!r}"
+        )
+    return space
+
+
+class Periodic(Leaf):
+    """`variance · exp(−2 Σ sin²(π(x − y)/period) / ℓ²)` on Euclidean space.
+
+    Args:
+        space: A `Euclidean` space.
+        period: The period in the data's units: a starting value, unless it is frozen.
+        lengthscale: Without units; below 1 a period holds several bumps.
+        variance: The value of `k(x, x)`.
+    """
+
+    lengthscale = Hyperparameter()
+    period = Hyperparameter()
+
+    def __init__(
+        self, space: Euclidean, period: Any, lengthscale: Any = None, variance: float | None = None
+    ) -> None:
+        super().__init__(_flat(space, "Periodic"), variance)
+        for name, value, default in (("lengthscale", lengthscale, 1.0), ("period", period, 1.0)):
+            self.declare(name, value, np.ones(space.dim) if np.ndim(value) else default)
+
+    def _form(self) -> Stationary:
+        """The RBF kernel on a circle per coordinate, since a chord is `2 sin` of half its angle."""
+        period, lengthscale = self.raw("period").exp(), self.raw("lengthscale").exp()
+
+        def embed(points: Tensor, origin: Any) -> Tensor:
+            angles = (points - origin) * (2 * math.pi / period)
+            return torch.cat([angles.cos() / lengthscale, angles.sin() / lengthscale], dim=-1)
+
+        return Stationary(math.inf, self.raw("variance").exp(), embed)
+
+    def gram(self, first: Tensor, second: Tensor) -> Tensor:
+        return self._form().gram(first, second)
+
+    def paired(self, first: Tensor, second: Tensor) -> Tensor:
+        return self._form().paired(first, second)
+
+    def draw(self, num: int, random: np.random.Generator) -> Field:
+        return self._form().draw(num, self.width, random)
+
+    def random_features(self, num: int, random: np.random.Generator) -> Field:
+        return self._form().random_features(num, self.width, random)
+
+    def search_range(self, name: str, points: Tensor) -> tuple[Any, Any]:
+        if name == "period":
+            return self.period / 2, self.period * 2
+        return (1e-2, 1e3) if name == "lengthscale" else super().search_range(name, points)
+
+
+class Linear(Leaf):
+    """`variance · (x − offset) · (y − offset)`: a linear trend that is zero at `offset`."""
+
+    def __init__(self, space: Euclidean, offset: Any = 0.0, variance: float | None = None) -> None:
+        super().__init__(_flat(space, "Linear"), variance)
+        self.offset = real_array(offset, "offset")
+        if self.offset.shape not in ((), (space.dim,)):
+            raise ValueError(f"offset must be one number or {space.dim}, got {offset!r}")
+
+    @property
+    def rank(self) -> int:
+        return self.width
+
+    def basis(self, points: Tensor) -> Tensor:
+        return points - points.new_tensor(self.offset)
+
+    def weights(self) -> Tensor:
+        return self.raw("variance").exp().expand(self.width)
+
+    def start(self, points: Tensor, variance: float) -> None:
+        basis = self.basis(points)
+        spread = float(basis.var(dim=0, correction=0).sum() or basis.square().sum(dim=1).mean())
+        super().start(points, variance / (spread or 1.0))
+
+    def typical_variance(self, points: Tensor) -> float:
+        return self.paired(points, points).mean().item() or float(self.variance)
+
+    def _settings(self) -> dict[str, Any]:
+        return {"offset": self.offset} | super()._settings()
+
+
+class Constant(Leaf):
+    """`variance` between any two points of any space."""
+
+    def __init__(self, variance: float | None = None) -> None:
+        super().__init__(None, variance)
+
+    def locate(self, x: Any, encoded: bool = False) -> Tensor:
+        return self.raw("variance").new_zeros(row_count(x), 0)
+
+    @property
+    def rank(self) -> int:
+        return 1
+
+    def basis(self, points: Tensor) -> Tensor:
+        return points.new_ones(*points.shape[:-1], 1)
+
+    def weights(self) -> Tensor:
+        return self.raw("variance").exp()[None]

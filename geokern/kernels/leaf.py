@@ -1,0 +1,119 @@
+"""Kernels that own hyperparameters, and how those are stored, started and bounded."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from geokern.kernels.base import Kernel
+from geokern.spaces import Euclidean, Space
+from geokern.spaces.arguments import positive_array
+
+
+class Hyperparameter:
+    """A positive value in the data's units, kept as the parameter `log_<name>`."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, leaf: "Leaf | None", owner: type) -> Any:
+        return self if leaf is None else leaf.raw(self.name).detach().exp().cpu().numpy()[()]
+
+    def __set__(self, leaf: "Leaf", value: Any) -> None:
+        leaf.assign(self.name, value)
+        leaf.defaults.pop(self.name, None)
+
+
+class Leaf(Kernel):
+    """A kernel that is not made of others.
+
+    Attributes:
+        names: Its hyperparameters.
+        defaults: The raw values that stand in for hyperparameters left as None.
+    """
+
+    variance = Hyperparameter()
+
+    def __init__(self, space: Space | None, variance: float | None) -> None:
+        super().__init__()
+        self.space = space
+        self.width = 0 if space is None else space.width
+        self.names: list[str] = []
+        self.defaults: dict[str, Any] = {}
+        self.declare("variance", variance, 1.0)
+
+    def declare(self, name: str, value: Any, default: Any = None) -> None:
+        """Add a positive hyperparameter; it has the shape of `default` if that is given."""
+        shape = np.shape(value if default is None else default)
+        raw = torch.nn.Parameter(torch.zeros(shape, dtype=torch.float64))
+        self.register_parameter(f"log_{name}", raw)
+        self.names.append(name)
+        self.assign(name, default if value is None else value)
+        if value is None:
+            self.defaults[name] = raw.tolist()
+
+    def raw(self, name: str) -> Tensor:
+        """The logarithm of a hyperparameter: the tensor that optimisers move."""
+        return getattr(self, f"log_{name}")
+
+    def assign(self, name: str, value: Any) -> None:
+        values, raw = positive_array(value, name), self.raw(name)
+        if values.size != 1 and values.shape != raw.shape:
+            wanted = f"{raw.numel()} numbers" if raw.ndim else "one number"
+            raise ValueError(f"{name} must be {wanted} here, got {values.tolist()}")
+        with torch.no_grad():
+            raw.copy_(raw.new_tensor(np.log(values.squeeze())))
+
+    def is_unset(self, name: str) -> bool:
+        """Whether a hyperparameter is free and still has the value that stood in for None."""
+        raw = self.raw(name)
+        return raw.requires_grad and raw.tolist() == self.defaults.get(name)
+
+    def suggest(self, name: str, value: Any) -> None:
+        """Set a hyperparameter, unless somebody has."""
+        if self.is_unset(name):
+            self.assign(name, value)
+
+    def start(self, points: Tensor, variance: float) -> None:
+        self.suggest("variance", variance)
+
+    def typical_variance(self, points: Tensor) -> float:
+        return float(self.variance)
+
+    def search_range(self, name: str, points: Tensor) -> tuple[Any, Any]:
+        """The lowest and highest values of a hyperparameter that a fit at `points` tries."""
+        value = self.raw(name).detach().exp().cpu().numpy()
+        return value * math.exp(-25), value * math.exp(25)
+
+    def scale_parameters(self) -> list[Tensor]:
+        return [self.raw("variance")] if self.raw("variance").requires_grad else []
+
+    def placed(self, first: int = 0) -> Iterator[tuple["Leaf", slice]]:
+        yield self, slice(first, first + self.width)
+
+    def locate(self, x: Any, encoded: bool = False) -> Tensor:
+        assert self.space is not None
+        points = self.space.locate(x, encoded)
+        if isinstance(self.space, Euclidean) and isinstance(x, Tensor) and x.requires_grad:
+            return x.to(self.device, torch.float64).reshape(points.shape)
+        return torch.tensor(np.ascontiguousarray(points), device=self.device)
+
+    @property
+    def movable(self) -> bool:
+        """Whether the kernel is defined, and differentiable, wherever its located points move."""
+        return isinstance(self.space, Euclidean)
+
+    def _settings(self) -> dict[str, Any]:
+        return {name: self.raw(name).detach().exp().cpu().numpy() for name in self.names[::-1]}
+
+    def __repr__(self) -> str:
+        style: Any = {"all": lambda number: f"{number:.4g}"}
+        parts = [] if self.space is None else [repr(self.space)]
+        parts += [
+            f"{name}={np.array2string(np.asarray(value), 10**6, separator=', ', formatter=style)}"
+            for name, value in self._settings().items()
+        ]
+        return f"{type(self).__name__}({', '.join(parts)})"

@@ -1,0 +1,40 @@
+"""Sampled functions."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import numpy as np
+from torch import Tensor
+
+if TYPE_CHECKING:
+    from geokern.kernels.base import Kernel
+
+Field = Callable[[Tensor], Tensor]
+"""Several functions at once: located points `(n, width)` to values `(n, count)`."""
+
+Values = TypeVar("Values")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Paths(Generic[Values]):
+    """Random functions: `paths(x)` is `(num, n)`, and the same at a point however it is asked.
+
+    `paths()` covers every vertex or node. A kernel's paths are tensors, and a model's are NumPy.
+    """
+
+    kernel: "Kernel"
+    num: int
+    field: Field
+    convert: Callable[[Tensor], Values]
+
+    def __call__(self, x: Any = None) -> Values:
+        return self.convert(self.kernel.evaluate(self.field, x).movedim(0, 1))
+
+    def __repr__(self) -> str:
+        return f"Paths({self.num} of {self.kernel!r})"
+
+
+def normal(random: np.random.Generator, rows: int, columns: int, like: Tensor) -> Tensor:
+    """Standard normal numbers `(rows, columns)`, the same on every device."""
+    return like.new_tensor(random.standard_normal((columns, rows))).T

@@ -1,0 +1,117 @@
+"""The Matérn family in closed form on scaled coordinates, and its random Fourier features."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from geokern.kernels.base import in_chunks
+from geokern.kernels.paths import Field, normal
+from geokern.kernels.profiles import matern_profile, matern_radii
+
+_PATH_FEATURES = 4096
+_EXPANDABLE = 1e3  # |a|² below which |a|² + |b|² − 2ab is good to 1e-12
+
+
+class Stationary:
+    """`variance · m_ν(|embed(x) − embed(y)|)` at fixed, differentiable hyperparameters.
+
+    `embed(points, origin)` scales coordinates after taking away `origin`, so that an offset as
+    large as UTM's costs no digits.
+    """
+
+    def __init__(self, nu: float, variance: Tensor, embed: Callable[[Tensor, Any], Tensor]) -> None:
+        self.nu, self.variance, self.embed = nu, variance, embed
+
+    def gram(self, first: Tensor, second: Tensor) -> Tensor:
+        origin = first.detach().flatten(end_dim=-2)[:1].sum(dim=0)
+        left = self.embed(first, origin)
+        right = left if second is first else self.embed(second, origin)
+        return _Gram.apply(left, right, self.variance, self.nu, torch.is_grad_enabled())
+
+    def paired(self, first: Tensor, second: Tensor) -> Tensor:
+        if second is first:
+            return self.variance.expand(first.shape[:-1]).clone()
+        origin = first.detach()
+        offsets = (self.embed(first, origin) - self.embed(second, origin))[..., None, :]
+        centre = offsets.new_zeros(1, offsets.shape[-1])
+        return _Gram.apply(offsets, centre, self.variance, self.nu, True)[..., 0, 0]
+
+    def random_features(self, num: int, width: int, random: np.random.Generator) -> Field:
+        """Cosines and sines at scrambled Sobol frequencies, drawn with extra weight in the tail.
+
+        A posterior's variance lives at frequencies that the prior almost never draws. Taking the
+        tail probability as `t³` for uniform `t`, with the weight `3t²`, reaches them without bias.
+        """
+        dimension = self.embed(self.variance.new_zeros(1, width), 0.0).shape[1]
+        count = (num + 1) // 2
+        sobol = torch.quasirandom.SobolEngine(dimension + 1, True, int(random.integers(2**62)))
+        uniform = sobol.draw(count, dtype=torch.float64).clamp(1e-10, 1 - 1e-10)
+        directions = torch.nn.functional.normalize(torch.special.ndtri(uniform[:, 1:]), dim=1)
+        t = uniform[:, 0].numpy()
+        frequencies = directions.numpy() * matern_radii(self.nu, dimension, t**3)[:, None]
+        phases = random.uniform(0, 2 * np.pi, count)
+        frequencies, phases, shares = (
+            self.variance.new_tensor(pairs[:num])
+            for pairs in (
+                np.repeat(frequencies, 2, axis=0),
+                np.column_stack([phases, phases + np.pi / 2]).ravel(),
+                np.repeat(6 * t**2 / num, 2),
+            )
+        )
+        amplitudes = (self.variance * shares).sqrt()
+
+        def features(points: Tensor) -> Tensor:
+            angles = phases
+            # A matrix product rounds by the batch's shape, and large phases would show it.
+            for coordinate, frequency in zip(self.embed(points, 0.0).T, frequencies.T, strict=True):
+                angles = angles + coordinate[:, None] * frequency
+            return angles.cos() * amplitudes
+
+        return features
+
+    def draw(self, num: int, width: int, random: np.random.Generator) -> Field:
+        features = self.random_features(_PATH_FEATURES, width, random)
+        coefficients = normal(random, _PATH_FEATURES, num, self.variance)
+        return lambda points: in_chunks(
+            lambda chunk: features(chunk) @ coefficients, points, _PATH_FEATURES
+        )
+
+
+class _Gram(torch.autograd.Function):
+    """The Gram matrix in a few passes over it, with a backward pass of two matrix products."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, left: Tensor, right: Tensor, variance: Tensor, nu: float, sloped: bool
+    ) -> Tensor:
+        sloped = sloped and any(ctx.needs_input_grad[:2])
+        gram, slope = matern_profile(nu, _squared_distances(left, right, smooth=nu > 1), sloped)
+        gram *= variance
+        ctx.save_for_backward(left, right, variance, gram, slope)
+        return gram
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, outer: Tensor) -> tuple[Tensor | None, ...]:
+        left, right, variance, gram, slope = ctx.saved_tensors
+        by_variance = torch.dot(outer.reshape(-1), gram.reshape(-1)) / variance
+        if slope is None:
+            return None, None, by_variance, None, None
+        pulls = outer * slope
+        by_left = 2 * variance * (left * pulls.sum(-1)[..., None] - pulls @ right)
+        by_right = 2 * variance * (right * pulls.sum(-2)[..., None] - (left.mT @ pulls).mT)
+        shaped = by_left.sum_to_size(left.shape), by_right.sum_to_size(right.shape)
+        return *shaped, by_variance, None, None
+
+
+def _squared_distances(left: Tensor, right: Tensor, smooth: bool) -> Tensor:
+    """By one matrix product where its rounding cannot show, otherwise by differences."""
+    norms = [(side * side).sum(-1, keepdim=True) for side in (left, right)]
+    if smooth and all((norm < _EXPANDABLE).all() for norm in norms):
+        rows = torch.cat([-2 * left, norms[0], torch.ones_like(norms[0])], dim=-1)
+        columns = torch.cat([right, torch.ones_like(norms[1]), norms[1]], dim=-1)
+        return (rows @ columns.mT).clamp_(min=0)
+    return torch.cdist(left, right, compute_mode="donot_use_mm_for_euclid_dist").square_()

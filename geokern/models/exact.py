@@ -1,0 +1,246 @@
+"""Exact Gaussian process regression."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from geokern.kernels import Kernel
+from geokern.kernels.paths import Field
+from geokern.models.base import Model, snapshot, to_numpy
+from geokern.models.likelihood import Likelihood
+from geokern.models.observations import checked_noise, checked_values, in_order_of
+from geokern.models.prediction import Prediction
+from geokern.models.search import SMALLEST_NOISE, Search
+from geokern.models.solvers.choice import METHODS, choose_solver
+from geokern.models.solvers.contract import Problem, Solver, UnstableError
+from geokern.progress import progress
+
+_STARTING_NOISE = 0.1  # of the data's variance
+_MOST_RUNS = 12
+
+
+class ExactGP(Model):
+    """Regression with Gaussian noise, by the cheapest computation that meets the tolerance.
+
+    Args:
+        kernel: Any kernel. The model fits its own copy.
+        noise_variance: A number is a starting value, unless `freeze("noise_variance")` is called.
+            A vector is the known noise of each observation.
+        mean: `"constant"`, estimated by generalised least squares, or `"zero"`.
+        method: `"auto"`, or one of `"modes"`, `"precision"`, `"filter"`, `"kronecker"` and
+            `"dense"` to force it.
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        noise_variance: Any = None,
+        mean: str = "constant",
+        method: str = "auto",
+    ) -> None:
+        super().__init__(kernel, noise_variance)
+        for name, value, choices in (
+            ("mean", mean, ("constant", "zero")),
+            ("method", method, METHODS),
+        ):
+            if value not in choices:
+                raise ValueError(
+                    f"{name} is {value!r}; give one of {', '.join(map(repr, choices))}"
+                )
+        self.mean, self.method = mean, method
+        self._posterior: _Posterior | None = None
+
+    def fit(self, x: Any, y: Any, optimize: bool = True, seed: int = 0) -> Self:
+        """Maximise the marginal likelihood from data-driven starts, and condition on the data.
+
+        Args:
+            x: The observed points. They may repeat.
+            y: Their values `(n,)`, or `(n, m)` for `m` signals that share the hyperparameters.
+            optimize: If false, keep the hyperparameters as they are.
+            seed: Unused, as this fit is deterministic.
+        """
+        points = self.kernel.locate(x).detach()
+        values = checked_values(in_order_of(x, y), len(points))
+        noise = self._noise_start if optimize else self._noise
+        noise = (
+            _STARTING_NOISE * self._spread(values)
+            if noise is None
+            else checked_noise(noise, len(points))
+        )
+        # A fit that fails or is interrupted leaves the model as it was.
+        kernel, restart, steps = self.kernel.copy(), self._restart.copy(), []
+        if optimize:
+            restart.rewind(kernel)
+            noise, steps = self._optimise(kernel, points, values, noise)
+            restart.record(kernel)
+        posterior = _Posterior(kernel, points, values, noise, self.mean, self.method)
+        self.kernel.load_state_dict(kernel.state_dict())
+        self.points, self.values, self._noise = points, values, noise
+        self._restart, self._steps, self._posterior = restart, steps, posterior
+        return self
+
+    def _spread(self, values: np.ndarray) -> float:
+        """The variance that the kernel and the noise have to explain."""
+        square = float(np.mean(values**2))
+        spread = square if self.mean == "zero" else float(np.var(values, axis=0).mean())
+        return spread if spread > 1e-28 * square else square or 1.0
+
+    def _optimise(
+        self, kernel: Kernel, points: Tensor, values: np.ndarray, noise: Any
+    ) -> tuple[Any, list[dict[str, float]]]:
+        """Search with one solver at a time, choosing again until the choice stands."""
+        leaves = [leaf for leaf in kernel.leaves() if "lengthscale" in leaf.names]
+        unset = [leaf.raw("lengthscale") for leaf in leaves if leaf.is_unset("lengthscale")]
+        spread = self._spread(values)
+        kernel.start(points, spread)
+        problem = _problem(kernel, points, noise, fitting=True)
+        learn_noise = self._learn_noise and not np.ndim(noise)
+        probe_noise = learn_noise and self._noise_start is None
+        columns = points.new_tensor(values.reshape(len(values), -1))
+        search = Search(
+            kernel,
+            points,
+            columns,
+            self.mean == "constant",
+            problem.noise,
+            learn_noise,
+            problem.variance,
+        )
+        failed: dict[str, str] = {}
+        with progress("fitting") as bar:
+            for _ in range(_MOST_RUNS):
+                solver = choose_solver(problem.at(search.noise), self.method, failed)
+                try:
+                    held = search.run(solver, bar, unset, probe_noise)
+                except UnstableError as error:
+                    failed[solver.name] = str(error)
+                    continue
+                if not held and solver.serves(search.noise):
+                    break
+                unset, probe_noise = [], False
+                del solver
+        return search.noise if learn_noise else noise, search.steps
+
+    @property
+    def _fit(self) -> "_Posterior":
+        """The posterior, conditioned again if the hyperparameters were set since it was."""
+        self._require_fit()
+        if self._posterior is None or not self._posterior.is_for(self.kernel, self._noise):
+            if self._noise is None:
+                raise ValueError("noise_variance is None; give it a value, or fit again")
+            noise = checked_noise(self._noise, len(self.values))
+            self.points = self.points.to(self.kernel.device)
+            self._posterior = _Posterior(
+                self.kernel, self.points, self.values, noise, self.mean, self.method
+            )
+        return self._posterior
+
+    def to(self, device: Any) -> Self:
+        """Move the kernel, and the dense computations with it, to a torch device."""
+        self.kernel.to(device)
+        self._posterior = None
+        return self
+
+    @property
+    def computation(self) -> str:
+        """The name of the computation in use, as `method` takes it."""
+        return self._fit.solver.name
+
+    @property
+    def constant(self) -> Any:
+        """The fitted constant mean: a number, or one for each signal."""
+        return to_numpy(self._fit.likelihood.level).reshape(self.values.shape[1:])[()]
+
+    def log_marginal_likelihood(self) -> float:
+        """The log density of all the observations under the model."""
+        return self._fit.likelihood.log()
+
+    @torch.no_grad()
+    def leave_one_out(self) -> Prediction:
+        """Each observation predicted from the others, with the hyperparameters and mean kept."""
+        fit = self._fit
+        variance = 1 / fit.solver.inverse_diagonal()[:, None]
+        mean = to_numpy(fit.values - fit.likelihood.weights * variance)
+        noise = to_numpy(fit.noise)[:, None]
+        std = np.sqrt((to_numpy(variance) - noise).clip(min=0)).repeat(mean.shape[1], axis=1)
+        shape = self.values.shape
+        return Prediction(
+            mean.reshape(shape), std.reshape(shape), noise if shape[1:] else noise[:, 0]
+        )
+
+    def _moments(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        fit = self._fit
+        mean = fit.likelihood.level + fit.signal(points)
+        shape = len(points), *self.values.shape[1:]
+        return mean.reshape(shape), fit.solver.variance(points)[:, None].expand_as(mean).reshape(
+            shape
+        )
+
+    def _draw(self, num: int, random: np.random.Generator) -> Field:
+        fit, signals = self._fit, self.values.shape[1:]
+        errors = fit.solver.errors(num * math.prod(signals), random)
+
+        def paths(points: Tensor) -> Tensor:
+            mean = (fit.likelihood.level + fit.signal(points))[:, None]
+            values = mean + errors(points).unflatten(1, (num, -1))
+            return values.reshape(len(points), num, *signals)
+
+        return paths
+
+    def _covariance(self, first: Tensor, second: Tensor) -> Tensor:
+        return self._fit.solver.covariance(first, second)
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"kernel": self.kernel, "mean": self.mean, "method": self.method}
+
+    def _report(self) -> dict[str, Any]:
+        return {
+            "constant mean": self.constant if self.mean == "constant" else None,
+            "log likelihood": self.log_marginal_likelihood(),
+            "computation": f"{self.computation} ({self._fit.solver.describe()})",
+        }
+
+
+def _problem(kernel: Kernel, points: Tensor, noise: Any, fitting: bool) -> Problem:
+    """Split the noise into a level and a shape, and keep it above rounding."""
+    variance = kernel.typical_variance(points)
+    variances = np.maximum(np.broadcast_to(noise, len(points)), SMALLEST_NOISE * variance)
+    level = float(variances.max())
+    return Problem(kernel, points, level, points.new_tensor(variances / level), fitting)
+
+
+class _Posterior:
+    """A copy of a kernel, conditioned on observations. It never changes."""
+
+    @torch.no_grad()
+    def __init__(
+        self, kernel: Kernel, points: Tensor, values: np.ndarray, noise: Any, mean: str, method: str
+    ) -> None:
+        self._source = self._fingerprint(kernel, noise)
+        problem = _problem(kernel.copy(), points, noise, fitting=False)
+        self.solver = _factored(problem, method)
+        self.noise = problem.noise * problem.shape
+        self.values = points.new_tensor(values.reshape(len(values), -1))
+        self.likelihood = Likelihood.of(self.solver, self.values, mean == "constant")
+        self.signal = self.solver.smooth(self.values - self.likelihood.level)
+
+    @staticmethod
+    def _fingerprint(kernel: Kernel, noise: Any) -> tuple:
+        return repr(kernel), snapshot(kernel), np.asarray(noise).tobytes()
+
+    def is_for(self, kernel: Kernel, noise: Any) -> bool:
+        return self._source == self._fingerprint(kernel, noise)
+
+
+def _factored(problem: Problem, method: str) -> Solver:
+    failed: dict[str, str] = {}
+    while True:
+        solver = choose_solver(problem, method, failed)
+        try:
+            solver.factor(problem.noise)
+            return solver
+        except UnstableError as error:
+            failed[solver.name] = str(error)

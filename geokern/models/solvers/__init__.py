@@ -1,0 +1,1 @@
+"""Ways of solving with the covariance of the observations, behind one contract."""

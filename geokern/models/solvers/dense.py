@@ -1,0 +1,78 @@
+"""Solving by a Cholesky factor of the whole covariance matrix of the observations."""
+
+import torch
+from torch import Tensor
+
+from geokern.kernels.base import in_chunks
+from geokern.models.solvers.contract import FLOPS, Offer, Problem, Solver, UnstableError
+
+
+def cholesky(matrix: Tensor) -> Tensor:
+    """The lower factor of a symmetric matrix, or `UnstableError`."""
+    factor, failure = torch.linalg.cholesky_ex(matrix.mT)  # column-major, so it is copied straight
+    if failure:
+        raise UnstableError("the covariance is singular to rounding; raise noise_variance")
+    return factor
+
+
+def solve_with(factor: Tensor, values: Tensor) -> Tensor:
+    """`(factor factorᵀ)⁻¹ values`; torch's own `cholesky_solve` would copy the factor."""
+    half = torch.linalg.solve_triangular(factor, values, upper=False)
+    return torch.linalg.solve_triangular(factor.mT, half, upper=True)
+
+
+class DenseSolver(Solver):
+    """Any kernel: `O(n³)` a step, and `O(n²)` for each variance."""
+
+    name = "dense"
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        self.step_seconds = self.offer(problem).seconds / problem.steps
+
+    @classmethod
+    def offer(cls, problem: Problem) -> Offer:
+        count, rank = len(problem.points), problem.kernel.rank or 0
+        seconds = problem.steps * count**2 * (count + 3 * rank + 300) / FLOPS
+        matrices = 4 + 3 * len(problem.kernel.leaves()) if problem.fitting else 4
+        return Offer(
+            cls.name, seconds, 8 * count * (matrices * count + 3 * rank), lambda: cls(problem)
+        )
+
+    def _factor(self, noise: float) -> None:
+        self._gram = self._lower = self.points.new_empty(0)  # frees the last step's matrices first
+        gram = self.kernel.gram(self.points, self.points)
+        diagonal = gram.data.diagonal()
+        kept = diagonal.clone()
+        diagonal += self.noise
+        try:
+            self._lower = cholesky(gram.data)
+        finally:
+            diagonal.copy_(kept)
+        self.log_determinant = 2 * float(self._lower.diagonal().log().sum())
+        if gram.requires_grad:
+            self._gram = gram
+
+    def solve(self, values: Tensor) -> Tensor:
+        return solve_with(self._lower, values)
+
+    def inverse_diagonal(self) -> Tensor:
+        return torch.cholesky_inverse(self._lower).diagonal().clone()
+
+    def variance(self, points: Tensor) -> Tensor:
+        def explained(chunk: Tensor) -> Tensor:
+            cross = self.kernel.gram(chunk, self.points).mT
+            return torch.linalg.solve_triangular(self._lower, cross, upper=False).square_().sum(0)
+
+        return self.kernel.paired(points, points) - in_chunks(explained, points, len(self.points))
+
+    def derivatives(self, weights: Tensor) -> tuple[Tensor, float]:
+        inverse = torch.cholesky_inverse(self._lower).mT
+        slopes = inverse.addmm_(weights, weights.T, beta=weights.shape[1] / 2, alpha=-0.5)
+        by_noise = float(slopes.diagonal() @ self.noise)
+        if not self._gram.requires_grad:
+            return slopes.new_zeros(()), by_noise
+        return torch.dot(slopes.reshape(-1), self._gram.reshape(-1)), by_noise
+
+    def describe(self) -> str:
+        return "a Cholesky factor of the Gram matrix; exact"
