@@ -1,16 +1,19 @@
 """The closest point of a triangle mesh to each of many positions."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from scipy.spatial import cKDTree
 
+from geokern.spaces.numbers import refuse
 from geokern.spaces.welding import diagonal
 
 _BRANCHES = 8
-_POSITIONS = 4096  # to a task
-_PAIRS = 16384  # to a step, which bounds the memory and keeps it in the cache
+_POSITIONS = 8192  # to a task
+_PAIRS = 32768  # to a step, which bounds the memory
 _SLACK = 1e-6  # boxes are float32 in a unit cube, and rounding must not prune the answer
+_FARTHEST = 1e18  # in diagonals: the square must fit a float32
 _ROUNDING = 1e-12
 
 
@@ -26,7 +29,7 @@ class TriangleTree:
         self._origin, self._size = points.mean(axis=0), diagonal(points)
         self._points = np.ascontiguousarray(((points - self._origin) / self._size).T)
         a, b, c = (self._points.take(corner, axis=1) for corner in triangles.T)
-        self._centres = cKDTree(((a + b + c) / 3).T, balanced_tree=False, compact_nodes=False)
+        self._centres = _kd_tree(((a + b + c) / 3).T)
         self._triangles = np.ascontiguousarray(triangles.T)
         # The leaves of the k-d tree list neighbouring triangles together.
         self._order = self._centres.indices
@@ -42,10 +45,16 @@ class TriangleTree:
         The search stops at `reach`: a distance beyond it is only an upper bound.
         """
         unit = (positions - self._origin) / self._size
-        tasks = np.array_split(unit, len(unit) // _POSITIONS + 1)
-        with ThreadPoolExecutor() as pool:
+        remedy = "give positions in the mesh's units and frame"
+        refuse(np.abs(unit) > _FARTHEST, positions, "x", remedy)
+        # Neighbouring positions visit the same boxes, which then stay in the cache.
+        order = _kd_tree(unit).indices
+        tasks = np.array_split(unit[order], len(unit) // _POSITIONS + 1)
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
             found = list(pool.map(lambda task: self._search(task, reach / self._size), tasks))
-        triangle, weights, distance = map(np.concatenate, zip(*found, strict=True))
+        rank = np.empty_like(order)
+        rank[order] = np.arange(len(order))
+        triangle, weights, distance = (np.concatenate(p)[rank] for p in zip(*found, strict=True))
         weights[weights < _ROUNDING] = 0
         return triangle, weights / weights.sum(axis=1, keepdims=True), distance * self._size
 
@@ -77,6 +86,10 @@ class TriangleTree:
         return _closest_in_triangle(positions - a, b - a, c - a)
 
 
+def _kd_tree(points: np.ndarray) -> cKDTree:
+    return cKDTree(points, balanced_tree=False, compact_nodes=False)
+
+
 def _levels(boxes: np.ndarray) -> list[np.ndarray]:
     """From boxes `(6, m)` as `low, -high`, each level's `(6, children, parents)`, root first."""
     levels: list[np.ndarray] = []
@@ -91,7 +104,7 @@ def _within(
     level: np.ndarray, parents: np.ndarray, positions: np.ndarray, radius: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The pairs and children for which the child's box is within `radius` of the position."""
-    boxes = level.take(parents, axis=2)
+    boxes = level.take(parents, axis=2, mode="wrap")  # faster than checking the bounds
     below, above = boxes[:3], boxes[3:]
     below -= positions[:, None]
     above += positions[:, None]

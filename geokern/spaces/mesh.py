@@ -130,7 +130,7 @@ class Mesh(DiscreteSpace):
     def distance(self, sources: Any) -> np.ndarray:
         """The geodesic distance `(n,)` from every vertex to the nearest of the vertices `sources`.
 
-        It is right to about an edge's length, and inf on parts of the mesh that have no source.
+        It is typically right to a few percent, and is inf on parts that have no source.
         """
         rows = self.point_of_vertex[self.vertex_numbers(sources)]
         return self._per_vertex(surface.geodesic_distance(self._points, self._triangles, rows))

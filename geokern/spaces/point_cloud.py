@@ -30,7 +30,9 @@ class PointCloud(DiscreteSpace):
     def __init__(self, points: Any, neighbors: int = 30):
         self.points = coordinates(points, "points")
         self.neighbors: int = whole_number(neighbors, "neighbors", least=3)
-        leader = leaders(self.points, diagonal(self.points)) if len(self.points) else []
+        if not len(self.points):
+            raise ValueError("points is empty; give at least 4 distinct positions")
+        leader = leaders(self.points, diagonal(self.points))
         first, rows = np.unique(leader, return_inverse=True)
         if len(first) < 4:
             raise ValueError(f"points has {len(first)} distinct positions; give at least 4")

@@ -1,11 +1,14 @@
 """Gradients and distances along a triangulated surface."""
 
+from contextlib import suppress
+from functools import reduce
+
 import numpy as np
+from scipy.spatial import cKDTree
 
 from geokern.spaces.welding import edges, parts, unit_size
 
 _FLAT = 1e-12  # the sine of an angle that is zero but for rounding
-_FEW_SOURCES = 32
 
 
 def face_gradients(corners: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -33,15 +36,16 @@ def point_gradients(gradients: np.ndarray, areas: np.ndarray, triangles: np.ndar
 def geodesic_distance(points: np.ndarray, triangles: np.ndarray, sources: np.ndarray) -> np.ndarray:
     """The distance `(n,)` from each point to the nearest source; inf on parts that have none.
 
-    This is the heat method of Crane, Weischedel and Wardetzky, right to about an edge's length. It
-    costs two sparse factors for each part that has a source.
+    A part that is an oriented manifold takes one pass of fast marching, `O(n log n)`. Any other
+    takes the heat method: two sparse factors, and a solve for each source. Both are first-order,
+    and typically right to a few percent of the largest distance.
     """
     part = parts(edges(triangles), len(points))
     part_of_triangle = part[triangles[:, 0]]
     distance = np.full(len(points), np.inf)
     for number in np.unique(part[sources]):
         members = np.flatnonzero(part == number)
-        distance[members] = _heat_distance(
+        distance[members] = _part_distance(
             points[members],
             np.searchsorted(members, triangles[part_of_triangle == number]),
             np.searchsorted(members, np.unique(sources[part[sources] == number])),
@@ -49,15 +53,23 @@ def geodesic_distance(points: np.ndarray, triangles: np.ndarray, sources: np.nda
     return distance
 
 
-def _heat_distance(points: np.ndarray, triangles: np.ndarray, sources: np.ndarray) -> np.ndarray:
-    import potpourri3d
-
+def _part_distance(points: np.ndarray, triangles: np.ndarray, sources: np.ndarray) -> np.ndarray:
     if (points == points[0]).all():
         return np.zeros(len(points))
     unit, size = unit_size(points)
-    solver = potpourri3d.MeshHeatMethodDistanceSolver(unit, triangles)
-    # One solve serves many sources, but it rounds off the ridges between sources far apart.
-    groups = sources[:, None] if len(sources) <= _FEW_SOURCES else sources[None]
-    distance = np.min([solver.compute_distance_multisource(g.tolist()) for g in groups], axis=0)
-    distance[sources] = 0
-    return np.maximum(distance, 0) * size
+    # Both methods can fall short among slivers, and no path is shorter than the straight line.
+    straight = cKDTree(unit[sources]).query(unit)[0]
+    return np.maximum(_propagate(unit, triangles, sources), straight) * size
+
+
+def _propagate(unit: np.ndarray, triangles: np.ndarray, sources: np.ndarray) -> np.ndarray:
+    import potpourri3d
+
+    with suppress(RuntimeError):  # fast marching refuses all but an oriented manifold
+        front = potpourri3d.MeshFastMarchingDistanceSolver(unit, triangles)
+        distance = front.compute_distance([[(source, [])] for source in sources])
+        if np.isfinite(distance).all():
+            return distance
+    # The heat method's own form for several sources is off by a tenth of the mesh between them.
+    heat = potpourri3d.MeshHeatMethodDistanceSolver(unit, triangles)
+    return reduce(np.minimum, map(heat.compute_distance, sources))
