@@ -1,0 +1,51 @@
+"""The `geokern` command."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+
+from geokern.cli.messages import note
+from geokern.cli.parser import build_parser
+
+__all__ = ["main"]
+
+_REFUSED, _INTERRUPTED = 2, 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status. A refusal is one line on stderr and status 2."""
+    try:
+        options = build_parser().parse_args(argv)
+        # Each command is imported on demand, so that those without a model never wait for torch.
+        command = import_module(f"geokern.cli.{options.command}")
+        with _caching(options.cache):
+            command.run(options)
+    except KeyboardInterrupt:
+        note("geokern: interrupted")
+        return _INTERRUPTED
+    except Exception as error:
+        if os.environ.get("GEOKERN_TRACEBACK"):
+            raise
+        note(f"geokern: error: {' '.join(_cause(error).split())}")
+        return _REFUSED
+    return 0
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, ValueError | OSError):
+        return str(error)
+    if isinstance(error, MemoryError) or "allocate memory" in str(error):
+        return f"the job is too large for the free memory. {error}"
+    return f"{type(error).__name__}: {error} (set GEOKERN_TRACEBACK=1 to see where)"
+
+
+@contextmanager
+def _caching(folder: str | None) -> Iterator[None]:
+    if folder is None:
+        yield
+        return
+    from geokern.spaces.cache import caching_in
+
+    with caching_in(folder):
+        yield

@@ -1,0 +1,27 @@
+"""`geokern eigen`: a space to the lowest eigenpairs of its Laplacian."""
+
+from argparse import Namespace
+
+import numpy as np
+
+from geokern.cli.outputs import check_format, check_outputs, write_result
+from geokern.cli.spaces import load_space
+from geokern.spaces import Graph
+
+_USUAL_COUNT = 20
+
+
+def run(options: Namespace) -> None:
+    check_outputs(options)
+    space = load_space(options.space, options)
+    check_format(options, space)
+    count = options.num or min(_USUAL_COUNT, space.mode_count)
+    if count > space.mode_count:
+        raise ValueError(f"--num is {count}, but {space!r} has {space.mode_count} eigenpairs")
+    pairs = space.eigenpairs(count)
+    if options.out:
+        is_graph = isinstance(space, Graph)
+        places = {"node": space.nodes} if is_graph else {"vertex": np.arange(len(space))}
+        fields = {f"mode_{index}": vector for index, vector in enumerate(pairs.vectors.T)}
+        write_result(options.out, space, places, fields)
+    print(*pairs.values.tolist(), sep="\n")

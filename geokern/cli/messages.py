@@ -1,0 +1,21 @@
+"""Text for the terminal."""
+
+import sys
+
+
+def printable(text: object) -> str:
+    """`text` without the control characters by which a label could steer a terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else "?" for c in str(text))
+
+
+def note(text: object) -> None:
+    """Say something on stderr, which leaves stdout to results."""
+    print(printable(text), file=sys.stderr)
+
+
+def counted(count: int, one: str, many: str | None = None) -> str:
+    """
+    >>> counted(1, "row"), counted(1200, "vertex", "vertices")
+    ('1 row', '1,200 vertices')
+    """
+    return f"{count:,} {one if count == 1 else many or one + 's'}"

@@ -1,0 +1,71 @@
+"""Checking where results will go, and writing them there."""
+
+import os
+from argparse import Namespace
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from geokern.cli.messages import note
+from geokern.cli.spaces import given
+from geokern.io import atomic, write_mesh, write_table
+from geokern.spaces import Mesh, PointCloud, Space
+
+_INPUTS = ("space", "observations", "model", "source", "at", "positions")
+_OUTPUTS = ("out", "plot", "save")
+_SURFACES = (".ply", ".vtu")
+_ENDINGS = {"out": (".csv", *_SURFACES), "plot": (".html", ".htm")}
+
+
+class _Rehearsed(Exception):
+    """Abandons a write that has shown that it can start."""
+
+
+def check_outputs(options: Namespace) -> None:
+    """Refuse, before any work, an output that cannot be written or would replace another file."""
+    taken = {path: "an input" for path in given(options, _INPUTS).values()}
+    for name, path in given(options, _OUTPUTS).items():
+        for other, role in taken.items():
+            if _same_file(path, other):
+                raise ValueError(f"--{name} {path} would overwrite {other}, {role}; rename it")
+        with suppress(_Rehearsed), atomic(path):
+            raise _Rehearsed
+        if name in _ENDINGS and _ending(path) not in _ENDINGS[name]:
+            raise ValueError(f"--{name} {path} must end in {' or '.join(_ENDINGS[name])}")
+        taken[path] = f"the file of --{name}"
+
+
+def check_format(options: Namespace, space: Space | None) -> None:
+    """Refuse a surface format for results that do not cover a surface."""
+    is_surface = isinstance(space, Mesh | PointCloud) and not given(options, ["at"])
+    if options.out and _ending(options.out) in _SURFACES and not is_surface:
+        raise ValueError(
+            f"--out {options.out} holds only a whole mesh or point cloud, without --at; use .csv"
+        )
+
+
+def write_result(
+    path: str, space: Space | None, places: Mapping[str, Any], fields: Mapping[str, Any]
+) -> None:
+    """Write `fields` beside the columns `places`, or on the vertices of the space."""
+    if _ending(path) not in _SURFACES:
+        write_table(path, {**places, **fields})
+    elif isinstance(space, Mesh):
+        write_mesh(path, space.vertices, space.faces, fields)
+    else:
+        assert isinstance(space, PointCloud)
+        write_mesh(path, space.points, [], fields)
+    note(f"wrote {path}")
+
+
+def _ending(path: str) -> str:
+    return Path(path).suffix.lower()
+
+
+def _same_file(first: str, second: str) -> bool:
+    one, other = (os.path.realpath(os.path.expanduser(path)) for path in (first, second))
+    if os.path.exists(one) and os.path.exists(other):
+        return os.path.samefile(one, other)
+    # Many disks ignore letter case, and a file that is not there yet cannot be asked.
+    return not os.path.exists(other) and one.casefold() == other.casefold()
