@@ -20,8 +20,9 @@ def run(options: Namespace) -> None:
         raise ValueError(f"--num is {count}, but {space!r} has {space.mode_count} eigenpairs")
     pairs = space.eigenpairs(count)
     if options.out:
-        is_graph = isinstance(space, Graph)
-        places = {"node": space.nodes} if is_graph else {"vertex": np.arange(len(space))}
+        places: dict = (
+            {"node": space.nodes} if isinstance(space, Graph) else {"vertex": np.arange(len(space))}
+        )
         fields = {f"mode_{index}": vector for index, vector in enumerate(pairs.vectors.T)}
         write_result(options.out, space, places, fields)
     print(*pairs.values.tolist(), sep="\n")

@@ -13,9 +13,9 @@ def note(text: object) -> None:
     print(printable(text), file=sys.stderr)
 
 
-def counted(count: int, one: str, many: str | None = None) -> str:
+def counted(count: int, noun: str) -> str:
     """
-    >>> counted(1, "row"), counted(1200, "vertex", "vertices")
-    ('1 row', '1,200 vertices')
+    >>> counted(1, "row"), counted(1200, "row")
+    ('1 row', '1,200 rows')
     """
-    return f"{count:,} {one if count == 1 else many or one + 's'}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

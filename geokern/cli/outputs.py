@@ -24,7 +24,7 @@ class _Rehearsed(Exception):
 
 def check_outputs(options: Namespace) -> None:
     """Refuse, before any work, an output that cannot be written or would replace another file."""
-    taken = {path: "an input" for path in given(options, _INPUTS).values()}
+    taken = dict.fromkeys(given(options, _INPUTS).values(), "an input")
     for name, path in given(options, _OUTPUTS).items():
         for other, role in taken.items():
             if _same_file(path, other):

@@ -2,9 +2,10 @@
 
 from argparse import Namespace
 from collections.abc import Iterable
+from functools import partial
 
 from geokern.cli.tables import node_positions
-from geokern.io import kind_of
+from geokern.io import GraphData, kind_of, read_graph
 from geokern.spaces import DiscreteSpace, Graph, Mesh, PointCloud
 
 _KINDS = {
@@ -15,20 +16,30 @@ _KINDS = {
 SPACE_OPTIONS = tuple(name for _, names in _KINDS.values() for name in names)
 
 
-def load_space(path: str, options: Namespace) -> DiscreteSpace:
+def space_kind(path: str, options: Namespace) -> str:
+    """The kind of space in a file, once the options for other kinds are refused."""
     kind = options.kind or kind_of(path)
     noun, own = _KINDS[kind]
     refuse_options(options, [n for n in SPACE_OPTIONS if n not in own], f"{path} is {noun}")
+    return kind
+
+
+def load_space(path: str, options: Namespace) -> DiscreteSpace:
+    kind = space_kind(path, options)
     if kind == "mesh":
         return Mesh.load(path, not options.no_weld, options.max_distance)
     if kind == "points":
-        return PointCloud.load(path, **given(options, own))
-    weight = {"weight": None} if options.unweighted else given(options, ["weight"])
-    graph = Graph.load(path, bool(options.normalized), **weight)
-    if table := getattr(options, "positions", None):
-        positions = node_positions(table, graph)
-        return Graph(graph.adjacency, graph.normalized, positions=positions, nodes=graph.nodes)
-    return graph
+        return PointCloud.load(path, **given(options, ["neighbors"]))
+    data = read_edges(path, options)
+    build = partial(Graph, data.adjacency, bool(options.normalized), nodes=data.nodes)
+    table = getattr(options, "positions", None)
+    return build(positions=node_positions(table, build()) if table else data.positions)
+
+
+def read_edges(path: str, options: Namespace) -> GraphData:
+    return read_graph(
+        path, **({"weight": None} if options.unweighted else given(options, ["weight"]))
+    )
 
 
 def given(options: Namespace, names: Iterable[str]) -> dict:

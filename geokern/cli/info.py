@@ -1,0 +1,52 @@
+"""`geokern info`: what a file holds, and what is odd about it."""
+
+from argparse import Namespace
+from contextlib import suppress
+
+from geokern.cli.messages import printable
+from geokern.cli.spaces import SPACE_OPTIONS, load_space, read_edges, refuse_options, space_kind
+from geokern.cli.surveys import Survey, survey_cloud, survey_graph, survey_mesh, survey_table
+from geokern.io import FileError, read_archive, read_locations
+from geokern.io.failures import reading
+from geokern.spaces import Mesh, PointCloud
+
+
+def run(options: Namespace) -> None:
+    facts, oddities = _survey(options.file, options)
+    lines = [options.file, *(f"  {name:<16} {value}" for name, value in facts.items())]
+    lines += [f"  {'odd':<16} {what}: {n:,} ({effect})" for n, what, effect in oddities if n]
+    print(printable("\n".join(lines)))
+
+
+def is_archive(path: str) -> bool:
+    """Whether a file begins as a saved model does, even if it is cut off."""
+    with reading(path) as file, file.open("rb") as stream:
+        start = stream.read(64)
+    return start.startswith(b"PK") and b"header.json" in start
+
+
+def _survey(path: str, options: Namespace) -> Survey:
+    if is_archive(path):
+        refuse_options(options, ["kind", *SPACE_OPTIONS], f"{path} is a model")
+        header, _ = read_archive(path)
+        if "about" not in header:
+            raise ValueError(f"{path}: is not a saved model")
+        return Survey(header["about"] | {"written by": header["written_by"]}, [])
+    try:
+        return _survey_space(path, options)
+    except FileError:
+        with suppress(FileError):
+            # A table of positions that failed as a point cloud is better described by that fault.
+            if not options.kind and (table := read_locations(path)).key != "position":
+                return survey_table(table)
+        raise
+
+
+def _survey_space(path: str, options: Namespace) -> Survey:
+    if space_kind(path, options) == "graph":
+        return survey_graph(read_edges(path, options))
+    space = load_space(path, options)
+    if isinstance(space, Mesh):
+        return survey_mesh(space)
+    assert isinstance(space, PointCloud)
+    return survey_cloud(space)

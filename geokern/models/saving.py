@@ -1,0 +1,73 @@
+"""A model as one self-contained file. Loading it runs and imports nothing that the file names."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+from geokern import __version__
+from geokern.io import read_archive, write_archive
+from geokern.io.failures import FilePath, reading
+from geokern.models.base import Model
+from geokern.models.encoding import Decoder, Encoder
+from geokern.models.exact import ExactGP
+from geokern.models.records import build, describe
+
+_FORMAT, _VERSION = "geokern model", 1
+_MODELS: dict[str, Any] = {"ExactGP": ExactGP}
+
+
+def save(model: Model, path: FilePath) -> None:
+    """Write `model` with its spaces and observations. A failure leaves an older file whole."""
+    name = type(model).__name__
+    if _MODELS.get(name) is not type(model):
+        raise ValueError(f"model is a {name}, which cannot be saved; use {', '.join(_MODELS)}")
+    encoder = Encoder(describe)
+    fields = {"type": name, "arguments": model._arguments(), "state": model._state()}
+    header = {
+        "format": _FORMAT,
+        "version": _VERSION,
+        "written_by": f"geokern {__version__}",
+        "about": _about(model),
+        "model": encoder.encode_fields(fields),
+        "records": encoder.records,
+    }
+    write_archive(path, header, encoder.arrays)
+
+
+def load(path: FilePath, classes: Iterable[type] = ()) -> Any:
+    """Read a model that `save` wrote, in this release or an earlier one.
+
+    Args:
+        path: The file.
+        classes: Your own subclasses of `SpectralKernel`, if the model uses any.
+    """
+    known = _by_name(classes)
+    header, arrays = read_archive(path)
+    with reading(path):
+        if header.get("format") != _FORMAT:
+            raise ValueError("is not a saved model")
+        if header["version"] > _VERSION or header["model"]["type"] not in _MODELS:
+            raise ValueError(
+                f"was saved by {header['written_by']} in a newer format than geokern "
+                f"{__version__} reads; upgrade geokern"
+            )
+        decoder = Decoder(header["records"], arrays, partial(build, classes=known))
+        fields = decoder.decode_fields(header["model"])
+        model = _MODELS[fields["type"]](**fields["arguments"])
+        model._restore(fields["state"])
+    return model
+
+
+def _by_name(classes: Any) -> dict[str, type]:
+    listed = list(classes) if isinstance(classes, Iterable) else [classes]
+    if not all(isinstance(item, type) for item in listed):
+        raise ValueError(f"classes is {classes!r}; give a list of the classes themselves")
+    return {item.__name__: item for item in listed}
+
+
+def _about(model: Model) -> dict[str, str]:
+    """Lines for people, which `geokern info` shows without building the model."""
+    about = {"model": type(model).__name__, "kernel": repr(model.kernel)}
+    if isinstance(model.noise_variance, float):
+        about["noise variance"] = f"{model.noise_variance:.6g}"
+    return about | {"observations": f"{len(model.values):,}" if model.is_fitted else "not fitted"}
