@@ -91,10 +91,10 @@ def _settle_mark(cells: dict[int, str], separator: str, nearby: Callable[[], set
     proved = nearby()
     if not rows["."] and (proved == {","} or (separator == ";" and not proved)):
         return ","
-    if not rows[","] and "," not in proved:
-        # With semicolons, 1.234 beside 987 is how a spreadsheet groups thousands.
-        if separator != ";" or proved or len(rows["."]) == len(cells):
-            return "."
+    # With semicolons, 1.234 beside 987 is how a spreadsheet groups thousands.
+    looks_grouped = separator == ";" and not proved and len(rows["."]) < len(cells)
+    if not rows[","] and "," not in proved and not looks_grouped:
+        return "."
     raise CellError(
         min(rows["."] + rows[","]),
         "may have a decimal mark or a thousands separator; save the numbers with decimal points "

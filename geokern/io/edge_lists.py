@@ -27,6 +27,7 @@ _END_NAMES = (
     ("origin", "destination"),
     ("fromnodeid", "tonodeid"),
 )
+_NOT_AN_END = ("id", "index", "node", "vertex")  # a row number, or a table of observations
 _WEIGHT_NAMES = (DEFAULT_WEIGHT, "weights", "w")
 _NAME_THE_COLUMNS = "put the header source,target on the line above the first edge"
 
@@ -46,10 +47,12 @@ def read_edge_list(file: Path, weight: str | None) -> GraphData:
         )
     column = _weight_column(table, ends, weight)
     nodes, numbers = _number_nodes(table.labels(ends[0]), table.labels(ends[1]))
+    _check_spelling(nodes, numbers)
     if not table.is_recognised:
         _check_first_line(table, nodes, numbers, column)
     weights = None if column is None else table.numbers(column)
-    adjacency = assemble(nodes, *numbers.T, weights, lambda row: f"line {table.line(row)}")
+    sources, targets = numbers.T
+    adjacency = assemble(nodes, sources, targets, weights, lambda row: f"line {table.line(row)}")
     return GraphData(adjacency, nodes, None)
 
 
@@ -77,25 +80,40 @@ def _weight_column(table: Table, ends: list[int], weight: str | None) -> int | N
 
 def _number_nodes(sources: np.ndarray, targets: np.ndarray) -> tuple[list, np.ndarray]:
     """The nodes in their order, and the (edges, 2) positions of each edge's ends among them."""
-    import pandas as pd
-
     if sources.dtype != targets.dtype:
         sources, targets = (ends.astype(str).astype(object) for ends in (sources, targets))
-    codes, labels = pd.factorize(
-        np.column_stack([sources, targets]).ravel(), sort=sources.dtype != object
-    )
-    if labels.dtype != object:
+    ends = np.column_stack([sources, targets])
+    if ends.dtype != object and ends.min() >= 0 and ends.max() < 4 * ends.size + 2**20:
+        is_node = np.bincount(ends.ravel()) > 0
+        return np.flatnonzero(is_node).tolist(), (np.cumsum(is_node) - 1)[ends]
+
+    import pandas as pd
+
+    codes, labels = pd.factorize(ends.ravel(), sort=ends.dtype != object)
+    if ends.dtype != object:
         return labels.tolist(), codes.reshape(-1, 2)
     nodes, places = in_order(as_integers(labels.tolist()))
     return nodes, places[codes].reshape(-1, 2)
+
+
+def _check_spelling(nodes: list, numbers: np.ndarray) -> None:
+    """Refuse one column of 1, 2, 3 beside one of 1.0, 2.0, 3.0, which would double the nodes."""
+    if all(isinstance(node, str) and re.fullmatch(r"\d+([.,]0+)?", node) for node in nodes):
+        is_bare = np.array([node.isdecimal() for node in nodes])[numbers]
+        if (is_bare == is_bare[0]).all() and is_bare[0, 0] != is_bare[0, 1]:
+            source, target = (nodes[end] for end in numbers[0])
+            raise ValueError(
+                f"spells sources like {source!r} and targets like {target!r}, which are never the "
+                "same label; save both columns as whole numbers"
+            )
 
 
 def _check_first_line(table: Table, nodes: list, numbers: np.ndarray, weights: int | None) -> None:
     """Refuse a first line that was taken for a header but may be an edge, or the reverse."""
     if table.names:
         first = [table.name(column) for column in table.columns[:2]]
-        is_unclear = len(table.columns) == 2 and any(name in nodes for name in first)
-        if is_unclear or (len(table.columns) > 2 and re.search(r"(?i)^(id|index)$", first[0])):
+        is_unclear = weights is None and any(name in nodes for name in first)
+        if is_unclear or first[0].lower() in _NOT_AN_END:
             raise ValueError(f"it is unclear whether {first} name the ends; {_NAME_THE_COLUMNS}")
     elif weights is None and len(numbers) > 1:
         first = [str(nodes[end]) for end in numbers[0]]

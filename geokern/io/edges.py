@@ -44,7 +44,7 @@ def assemble(
         raise ValueError(
             (f"{place(edge)}: " if place else "")
             + f"the edge {nodes[sources[edge]]!r} to {nodes[targets[edge]]!r} has weight "
-            f"{values[edge]}; weights are affinities, finite and not negative (weight=None ignores them)"
+            f"{values[edge]}; weights must be finite and not negative (weight=None ignores them)"
         )
     index = np.int32 if max(len(nodes), 2 * len(values)) < 2**31 else np.int64
     ends = sources.astype(index), targets.astype(index)
@@ -117,7 +117,7 @@ def from_attributes(
 def from_networkx(graph: Any, weight: str | None = DEFAULT_WEIGHT) -> GraphData:
     """Any networkx graph, directed and multigraphs included, as an undirected one.
 
-    Positions come from the node attribute `pos`, or `x`, `y` and perhaps `z`, if every node has them.
+    Positions come from the node attribute `pos`, or `x`, `y` and perhaps `z`, if all have them.
     """
     return from_attributes(dict(graph.nodes(data=True)), graph.edges(data=True), weight)
 

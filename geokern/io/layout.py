@@ -26,6 +26,7 @@ class Layout(NamedTuple):
 
 def split(line: str, separator: str) -> list[str]:
     """The cells of one line."""
+    line = line.replace("\r", " ").replace("\n", " ")
     if separator == SPACES:
         line = line.replace("\t", " ").strip()
     reader = csv.reader([line], delimiter=separator, skipinitialspace=True)
@@ -43,50 +44,68 @@ def find_layout(lines: list[str], recognise: Recogniser) -> Layout:
     if not body:
         raise ValueError("has no rows of data")
     separator = _likely_separator(list(body.values()))
-    return _known_header(content, separator, recognise) or _unknown_header(body, separator)
+    layout = _known_header(content, separator, recognise) or _unknown_header(body, separator)
+    _check_title(body, layout)
+    if layout.separator == SPACES and not layout.names:
+        _check_spaces(list(body.values()))
+    return layout
 
 
 def _likely_separator(lines: list[str]) -> str:
     """The separator that splits most of the later lines, which are past any title."""
     lines = lines[len(lines) // 2 :]
     for separator in _SEPARATORS:
-        widths = [len(split(line, separator)) for line in lines]
-        if 2 * sum(width > 1 for width in widths) > len(lines):
-            break
-    else:
-        return _SEPARATORS[0]
-    words = [line.split() for line in lines]
-    if separator in "\t," and all(
-        len(row) > max(1, width - (separator == ","))
-        for row, width in zip(words, widths, strict=True)
-    ):
-        # In "1 2 0,5" and "1 2<tab>0.5", the spaces separate.
-        if all(is_number(word) and not word.endswith(",") for row in words for word in row):
-            return SPACES
-    if separator == "," and all(_SPACED_DECIMAL_COMMA.fullmatch(line.strip()) for line in lines):
-        return SPACES
-    return separator
+        if 2 * sum(len(split(line, separator)) > 1 for line in lines) > len(lines):
+            return SPACES if all(_is_spaced(line, separator) for line in lines) else separator
+    return _SEPARATORS[0]
+
+
+def _is_spaced(line: str, separator: str) -> bool:
+    """Whether spaces separate although `separator` is there: "a b 0,5" or "1 2<tab>0.5"."""
+    if separator == "," and _SPACED_DECIMAL_COMMA.fullmatch(line.strip()):
+        return True
+    words = line.split()
+    is_numeric = all(is_number(word) and word.strip(",") == word for word in words)
+    return is_numeric and len(words) > (1 if separator == "," else len(split(line, separator)))
 
 
 def _known_header(lines: dict[int, str], likely: str, recognise: Recogniser) -> Layout | None:
-    """The row that looks most like the wanted header, even if it is written as a comment."""
-    best, best_rank = None, ()
+    """The row that looks most like the wanted header, even a comment just above the data."""
+    body = [number for number, line in lines.items() if not is_comment(line)]
+    last_comment = max((n for n in lines if n < body[0] and lines[n].strip("#%/-= \t")), default=-1)
+    candidates = []
     for separator in _SEPARATORS if likely == SPACES else _SEPARATORS[:-1]:
         for number, line in lines.items():
             names = split(line.lstrip(" #%/"), separator)
             sureness = recognise([name.lower() for name in names])
-            if not sureness:
+            if not sureness or (is_comment(line) and number != last_comment):
                 continue
-            several, words = sum(map(bool, names)) > 1, not any(map(is_number, names))
-            below = [lines[later] for later in range(number + 1, number + 4) if later in lines]
-            fits = any(len(split(row, separator)) == len(names) for row in below)
-            rank = (several, not is_comment(line), words, fits, separator == likely, sureness)
-            if rank > best_rank and (fits or separator == likely or not below):
-                best, best_rank = (
-                    Layout(separator, [*map(unprotect, names)], number + 1, True),
-                    rank,
-                )
-    return best
+            below = [split(lines[later], separator) for later in body if later > number][:3]
+            fits = not below or len(names) in map(len, below)
+            # A sentence may hold the words "from" and "to", but hardly one word to each column.
+            may_be_prose = is_comment(line) or separator == SPACES
+            if fits or (separator == likely and not may_be_prose):
+                several, words = sum(map(bool, names)) > 1, not any(map(is_number, names))
+                rank = (several, not is_comment(line), words, fits, separator == likely, sureness)
+                layout = Layout(separator, [*map(unprotect, names)], number + 1, True)
+                candidates.append((rank, layout))
+    return max(candidates, key=lambda candidate: candidate[0])[1] if candidates else None
+
+
+def _check_spaces(lines: list[str]) -> None:
+    """Refuse "New York 1,2", which is two cells at the comma or three at the spaces."""
+    if all(
+        _SPACED_DECIMAL_COMMA.fullmatch(line.strip()) and "," in line for line in lines
+    ) and not all(is_number(line.split()[0]) for line in lines):
+        raise ValueError(f"{lines[0][:40]!r} may be split at spaces or at commas; add a header")
+
+
+def _check_title(body: dict[int, str], layout: Layout) -> None:
+    """Refuse to skip, as a title, what is plainly a row of the table."""
+    for number in (number for number in body if number < layout.start - 1):
+        cells = split(body[number], layout.separator)
+        if len(cells) == len(layout.names) > 1 and all(map(is_number, cells)):
+            raise ValueError(f"line {number + 1} is a row of data above the header; move it below")
 
 
 def _unknown_header(lines: dict[int, str], separator: str) -> Layout:

@@ -20,7 +20,7 @@ def read_matrix_market(file: Path, weight: str | None) -> GraphData:
     """Parsed here so that a wrong count allocates nothing and a wrong weight has a line."""
     text = unix_lines(contents(file, growth=8))
     header = _BANNER.match(text)
-    if not header:
+    if not header or bool(header[6]) != (header[1].lower() == b"coordinate"):
         raise ValueError("lacks the header of a real, general or symmetric Matrix Market matrix")
     storage, field, symmetry = (word.lower() for word in header.groups()[:3])
     size = _square((int(header[4]), int(header[5])))
@@ -29,10 +29,10 @@ def read_matrix_market(file: Path, weight: str | None) -> GraphData:
     if storage == b"array":
         count, width = size * size if symmetry == b"general" else size * (size + 1) // 2, 1
     else:
-        count, width = int(header[6] or 0), 2 if field == b"pattern" else 3
+        count, width = int(header[6]), 2 if field == b"pattern" else 3
     if len(lines) != count or (widths[widths > 0] != width).any():
         raise ValueError(
-            f"does not have {count:,} lines of {width} numbers: it is cut off, or its header is wrong"
+            f"lacks its {count:,} lines of {width} numbers: it is cut off, or its header is wrong"
         )
     entries = values.reshape(count, width)
     if storage == b"coordinate":

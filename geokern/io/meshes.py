@@ -51,24 +51,27 @@ def read_mesh(path: FilePath) -> tuple[np.ndarray, np.ndarray]:
 
 
 def read_points(path: FilePath) -> np.ndarray:
-    """Positions (n, 3): a mesh file's vertices, or the x, y, z or first three columns of a table."""
+    """Positions (n, 3): a mesh file's vertices, or a table's x, y, z or first three columns."""
     with reading(path) as file:
         if reader := mesh_reader(file):
             return _checked_vertices(reader(file).vertices)
-        table = Table(file, names_positions)
-        columns = table.find("x", "y", "z") or table.columns[:3]
-        if len(columns) < 3:
-            raise ValueError(f"has {len(columns)} columns, and points need three: x, y, z")
-        if table.names and not table.is_recognised and len(table.columns) > 3:
-            raise ValueError(f"has the columns {table.listing()}; name three of them x, y, z")
-        points = np.column_stack([table.numbers(column) for column in columns])
-        if file.suffix.lower() == ".pts" and table.title.isdecimal():
-            if int(table.title) != len(points):
-                raise ValueError(
-                    f"has {len(points):,} of {int(table.title):,} points: "
-                    "it is cut off, or its header is wrong"
-                )
-        return _checked_vertices(points)
+        return _checked_vertices(_read_point_table(file))
+
+
+def _read_point_table(file: Path) -> np.ndarray:
+    table = Table(file, names_positions)
+    columns = table.find("x", "y", "z") or table.columns[:3]
+    if len(columns) < 3:
+        raise ValueError(f"has {len(columns)} columns, and points need three: x, y, z")
+    has_others = len(table.columns) > 3 or any(map(table.find, ("id", "index", "node", "vertex")))
+    if table.names and not table.is_recognised and has_others:
+        raise ValueError(f"has the columns {table.listing()}; name the coordinates x, y, z")
+    count = table.title if file.suffix.lower() == ".pts" else ""
+    if count.isdecimal() and int(count) != len(table):
+        raise ValueError(
+            f"has {len(table):,} of {int(count):,} points: it is cut off, or its header is wrong"
+        )
+    return np.column_stack([table.numbers(column) for column in columns])
 
 
 def names_positions(names: list[str]) -> int:
@@ -91,14 +94,14 @@ def _checked_vertices(vertices: np.ndarray) -> np.ndarray:
         raise ValueError(f"has vertices shaped {vertices.shape}, not (n, 3)")
     if not (finite := np.isfinite(vertices)).all():
         raise ValueError(f"vertex {finite.argmin() // 3} has a NaN or infinite coordinate")
-    return np.require(vertices, np.float64, "CWE")
+    return np.array(vertices, np.float64, order="C")
 
 
 def _checked_corners(corners: np.ndarray, sizes: np.ndarray, vertices: np.ndarray) -> np.ndarray:
     if sizes.min() < 3 or sizes.sum() != len(corners):
         face = sizes.argmin()
         raise ValueError(f"face {face} has {sizes[face]} corners; it is cut off or damaged")
-    corners = np.require(integers(corners, "a vertex of a face"), requirements="CWE")
+    corners = np.require(integers(corners, "a vertex of a face"), requirements=["C", "W"])
     if corners.min() < 0 or corners.max() >= len(vertices):
         place = ((corners < 0) | (corners >= len(vertices))).argmax()
         raise ValueError(

@@ -9,6 +9,8 @@ from geokern.io.failures import contents
 from geokern.io.polygons import Polygons
 from geokern.io.scanning import blocks, offsets, parse_rows, unix_lines, word_starts
 
+_FEW = 10
+
 
 def read_obj(file: Path) -> Polygons:
     text = unix_lines(contents(file, growth=5))
@@ -21,7 +23,20 @@ def read_obj(file: Path) -> Polygons:
     for block in blocks(text.replace(b"\\\n", b" ") or b"\n"):
         parts.append(_read_block(block, seen))
         seen += len(parts[-1].vertices)
-    return Polygons(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
+    mesh = Polygons(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
+    if text[text.rfind(b"\n") + 1 :].startswith(b"f"):
+        _check_is_whole(mesh)
+    return mesh
+
+
+def _check_is_whole(mesh: Polygons) -> None:
+    """OBJ has no counts, but a file that stops inside its faces leaves vertices unused."""
+    unused = len(mesh.vertices) - np.isin(np.arange(len(mesh.vertices)), mesh.corners).sum()
+    if unused > _FEW:
+        raise ValueError(
+            f"stops in the middle of a line with {unused:,} vertices in no face, so it seems cut "
+            "off; if it is whole, end it with a line break"
+        )
 
 
 def _read_block(block: bytes, seen: int) -> Polygons:

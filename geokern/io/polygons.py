@@ -8,6 +8,7 @@ from geokern.io.scanning import offsets, runs
 
 _FLAT = 1e-12  # a triangle with this share of its polygon's area counts as a line
 _BATCH = 2**18
+_MOST_EARS = 10_000  # clipping is quadratic
 
 
 class Polygons(NamedTuple):
@@ -80,6 +81,11 @@ def _fan_folds(points: np.ndarray) -> np.ndarray:
 
 def _clip_ears(points: np.ndarray) -> np.ndarray:
     """Triangles (k − 2, 3) of one polygon, by cutting off empty convex corners; O(k²) as a rule."""
+    if len(points) > _MOST_EARS:
+        raise ValueError(
+            f"has a non-convex face of {len(points):,} corners, and the limit is {_MOST_EARS:,}; "
+            "export it as triangles"
+        )
     normal = _fan_areas(points).sum(axis=0)
     axis = int(np.abs(normal).argmax())
     points = points - points[0]

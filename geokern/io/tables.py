@@ -1,10 +1,13 @@
 """Delimited text, as spreadsheets and scripts save it, in columns of numbers or exact labels."""
 
 import re
+import warnings
+from contextlib import suppress
 from functools import cached_property
 from io import BytesIO
+from itertools import zip_longest
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
@@ -15,6 +18,9 @@ from geokern.io.scanning import blocks, unix_lines
 
 _SAMPLE = 200
 _COMMENT = re.compile(rb"\n[ \t]*(#|%|//)(.*)")
+_LINE = re.compile(
+    rb'(?:(?<![^,;|\t\n])"(?:[^"]|"")*+"|[^\n])*+\n?'
+)  # quoted cells may hold breaks
 _QUOTED = rb'("[^"]*")'
 
 
@@ -33,8 +39,9 @@ class Table:
         rows = [line for line in lines[self._start :] if not is_comment(line)]
         self._sample = [split(self._uncommented(line), self.separator) for line in rows]
         self._width = max(map(len, [self.names, *self._sample]))
-        if not self.names:
-            self._check_comments_above(lines[: self._start])
+        if not self.names and self._has_text_labels:
+            for line in filter(is_comment, lines[: self._start]):
+                self._check_comment(line.strip())
         self._body = self._without_comments(text[ends[self._start] :].rstrip())
         del text
         self._cells, self._rows = self._read_cells()
@@ -138,18 +145,15 @@ class Table:
         for column in range(named[-1] + 1, self._width):
             if filled[column].any():
                 raise ValueError(
-                    f"line {self.line(int(filled[column].argmax()))} has more cells than the header "
-                    "has names; quote any cell that holds the separator, or name the column"
+                    f"line {self.line(int(filled[column].argmax()))} has more cells than the "
+                    "header; quote any cell that holds the separator, or name the column"
                 )
         return named
 
     def _read_cells(self) -> tuple[list[np.ndarray], np.ndarray]:
         """The columns, and the number within the body of each of their rows."""
-        if _is_plain(self._body, self.separator):
-            require_memory(24 * self._width * self._body.count(b"\n"))
-            cells = self._parse(self._body, float_precision="round_trip", low_memory=True)
-            if all(column.dtype.kind in "if" and np.isfinite(column).all() for column in cells):
-                return cells, np.arange(len(cells[0]))
+        if _is_plain(self._body, self.separator) and (cells := self._read_numbers()):
+            return cells, np.arange(len(cells[0]))
         cells = self._read_text()
         wanted = np.any([column != "" for column in cells], axis=0)
         if self.names:  # files that were joined repeat their header
@@ -159,33 +163,38 @@ class Table:
             )
         return [column[wanted] for column in cells], np.flatnonzero(wanted)
 
-    def _read_text(self) -> list[np.ndarray]:
-        require_memory(2 * len(self._body) + 100 * self._width * self._body.count(b"\n"))
-        body, separator = self._body, self.separator.encode()
-        blanks = [blank for blank in (b" ", b"\t", "\u00a0".encode()) if blank != separator]
-        edges = (separator, b"\n")
-        if self.separator != SPACES and any(
-            blank in body
-            and (blank + edge in body or edge + blank in body or body.startswith(blank))
-            for blank in blanks
-            for edge in edges
-        ):
-            pad, edge = b"(?:%b)++" % b"|".join(blanks), b"[%b\n]" % separator
-            body = re.sub(
-                rb"%b|%b(?=%b|\Z)|(?:(?<=%b)|\A)%b" % (_QUOTED, pad, edge, edge, pad), rb"\1", body
-            )
-        return self._parse(body, dtype=object, na_filter=False)
+    def _read_numbers(self) -> list[np.ndarray] | None:
+        """The columns if every line is a full row of numbers, with no string made for a cell."""
+        count = self._body.count(b"\n") + 1
+        require_memory(45 * self._width * count)
+        columns = zip_longest(*filter(None, self._sample), fillvalue="")
+        likely = [
+            "i8" if all(cell.lstrip("-").isdecimal() for cell in cells) else "f8"
+            for cells in columns
+        ]
+        for kinds in (likely, ["f8"] * self._width):
+            fields = [(str(column), kind) for column, kind in enumerate(kinds)]
+            delimiter = None if self.separator == SPACES else self.separator
+            # Before 2.3, NumPy only warns when it rounds 1.5 to an integer.
+            with suppress(ValueError, DeprecationWarning), warnings.catch_warnings(action="error"):
+                rows = np.loadtxt(BytesIO(self._body), fields, None, delimiter, ndmin=1)
+                is_full = len(rows) == count and len(fields) == self._width
+                return [rows[name] for name, _ in fields] if is_full else None
+        return None
 
-    def _parse(self, body: bytes, **options: Any) -> list[np.ndarray]:
+    def _read_text(self) -> list[np.ndarray]:
         import pandas as pd
 
+        require_memory(2 * len(self._body) + 100 * self._width * self._body.count(b"\n"))
+        is_spaced = self.separator == SPACES
         try:
             frame = pd.read_csv(
-                BytesIO(body),
-                sep=r"\s+" if self.separator == SPACES else self.separator,
+                BytesIO(self._body if is_spaced else _unpadded(self._body, self.separator)),
+                sep=r"\s+" if is_spaced else self.separator,
                 names=range(self._width),
+                dtype=object,
+                na_filter=False,
                 skip_blank_lines=False,
-                **options,
             )
         except pd.errors.ParserError as error:
             if extra := re.search(r"in line (\d+), saw (\d+)", str(error)):
@@ -217,16 +226,15 @@ class Table:
                 copied = counted = comment.end()
         return b"".join([*pieces, body[copied:]])[1:].rstrip()
 
-    def _check_comments_above(self, lines: list[str]) -> None:
-        """Above labels that are all numbers, a line such as "#from to" can only be a comment."""
-        if not all(is_number(row[0]) for row in self._sample if row and row[0]):
-            for line in filter(is_comment, lines):
-                self._check_comment(line.strip())
+    @cached_property
+    def _has_text_labels(self) -> bool:
+        return not all(is_number(row[0]) for row in self._sample if row and row[0])
 
     def _check_comment(self, line: str) -> None:
         """Refuse a line that may as well be a row whose first cell is a label, such as #python."""
         cells = split(line, self.separator)
-        if len(cells) == self._width and re.match(r"(#|%|//)[^\W\d]", cells[0]):
+        label = r"(#|%|//)\w" if self._has_text_labels else r"(#|%|//)[^\W\d]"
+        if len(cells) == self._width and re.match(label, cells[0]):
             raise ValueError(
                 f"{line[:40]!r} may be a comment or a row; "
                 "put a space after a comment's mark, or quotation marks around a label"
@@ -249,17 +257,36 @@ def _text(file: Path, limit: int | None) -> bytes:
 
 def _first_lines(text: bytes) -> tuple[list[str], list[int]]:
     """Enough lines to show the layout, and the offsets at which they begin and end."""
-    stream, lines, ends, filled = BytesIO(text), [], [0], 0
-    while filled < _SAMPLE and (line := stream.readline()):
-        lines.append(line.decode().rstrip("\r\n").replace("\r", " "))
-        ends.append(stream.tell())
-        filled += bool(line.strip()) and not is_comment(lines[-1])
+    lines, ends, filled = [], [0], 0
+    for line in _LINE.finditer(text):
+        lines.append(line[0].decode().rstrip("\r\n"))
+        ends.append(line.end())
+        filled += bool(lines[-1].strip()) and not is_comment(lines[-1])
+        if filled == _SAMPLE:
+            break
     return lines, ends
 
 
+def _unpadded(body: bytes, separator: str) -> bytes:
+    """`body` without blanks around its cells; those inside quotation marks stay."""
+    mark = separator.encode()
+    blanks = [
+        blank for blank in (b" ", b"\t", "\u00a0".encode()) if blank != mark and blank in body
+    ]
+    touches = (
+        blank + edge in body or edge + blank in body for blank in blanks for edge in (mark, b"\n")
+    )
+    if not body.startswith(tuple(blanks)) and not any(touches):
+        return body
+    pad, edge = b"(?:%b)++" % b"|".join(blanks), b"[%b\n]" % mark
+    return re.sub(
+        rb"%b|%b(?=%b|\Z)|(?:(?<=%b)|\A)%b" % (_QUOTED, pad, edge, edge, pad), rb"\1", body
+    )
+
+
 def _is_plain(body: bytes, separator: str) -> bool:
-    """Whether `body` is only numbers, with no integer that would print differently (007, +7, -0)."""
-    if not body or separator == ";" and b"." in body:
+    """Whether `body` is only numbers, with no integer that prints differently (007, +7, -0)."""
+    if not body or (separator == ";" and b"." in body):
         return False
     for block in blocks(body):
         if block.translate(None, b"0123456789.eE+- \n" + separator.encode() + b"\t"):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from geokern.io.failures import contents, expecting, require_memory
+from geokern.io.failures import contents, expecting
 from geokern.io.polygons import Polygons, strip_triangles
 from geokern.io.scanning import Cursor, integers, offsets, parse_numbers, runs
 
@@ -26,7 +26,7 @@ _KEYWORD = re.compile(rb"(?i)\n[ \t]*(?!nan\s|inf\s)[a-z]")
 _BLANK_LINE = re.compile(rb"\n\r?\n|\Z")
 _TRIANGLE, _STRIP, _POLYGON, _PIXEL, _QUAD = 5, 6, 7, 8, 9
 _CELL_TYPES = {"vertices": 2, "lines": 4, "polygons": _POLYGON, "triangle_strips": _STRIP}
-_NOT_A_SURFACE = "has solid or curved cells; extract the surface and save it as flat polygons"
+_NOT_A_SURFACE = "has cells that are not flat polygons; extract the surface and triangulate it"
 
 
 def read_vtu(file: Path) -> Polygons:
@@ -34,13 +34,12 @@ def read_vtu(file: Path) -> Polygons:
         import meshio
     except ImportError:
         raise ValueError("reading VTU needs the package meshio; install it") from None
-    require_memory(20 * file.stat().st_size)
+    announced = sum(map(int, re.findall(rb'NumberOfCells="\s*(\d+)', contents(file, growth=20))))
     with expecting("a VTU file"):
         grid = meshio.vtu.read(str(file))  # meshio.read would exit the process on a bad file
     flat = [block.data for block in grid.cells if block.type in ("triangle", "quad", "polygon")]
-    if any(
-        block.dim > 1 and block.type not in ("triangle", "quad", "polygon") for block in grid.cells
-    ):
+    lower = [block.data for block in grid.cells if block.dim < 2]
+    if sum(map(len, flat + lower)) != announced:  # meshio leaves out the types it does not know
         raise ValueError(_NOT_A_SURFACE)
     flat.append(np.empty((0, 3), np.int64))
     sizes = np.concatenate([np.full(*cells.shape) for cells in flat])
