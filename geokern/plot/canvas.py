@@ -1,0 +1,109 @@
+"""What every drawing of a space provides."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from geokern.plot.colors import INK, Scale
+from geokern.plot.panels import Panel, Trace
+
+_MOST_SVG_POINTS = 6000
+
+
+def compact(values: np.ndarray) -> np.ndarray:
+    """The values in single precision, which halves a page, unless that would blur them."""
+    finite = values[np.isfinite(values)]
+    size = np.abs(finite).max(initial=0)
+    safe = 1e-30 < size < 1e30 and size < 1e3 * np.ptp(finite)
+    return np.ascontiguousarray(values, np.float32 if safe else np.float64)
+
+
+def scatter(positions: np.ndarray, **style: Any) -> Trace:
+    """Markers or lines at `positions` `(n, 2)` or `(n, 3)`."""
+    flat = "scatter" if len(positions) <= _MOST_SVG_POINTS else "scattergl"
+    columns = dict(zip("xyz", map(compact, positions.T), strict=False))
+    return {"type": "scatter3d" if "z" in columns else flat, "mode": "markers"} | columns | style
+
+
+def hover(*lines: str) -> str:
+    """A hover template with these lines and no trace name."""
+    return "<br>".join(lines) + "<extra></extra>"
+
+
+def reading(name: str, key: str, values: np.ndarray, scale: Scale) -> tuple[str, Trace]:
+    """The hover line for the values that a trace holds as `key`, and what it adds to the trace."""
+    if not scale.classes:
+        return f"{name}: %{{{key}:.5~g}}", {}
+    names = np.array([*scale.classes, ""], dtype=object)
+    return f"{name}: %{{text}}", {"text": names[np.nan_to_num(values, nan=-1).astype(int)]}
+
+
+class Canvas(ABC):
+    """A space made ready for drawing fields on it.
+
+    Attributes:
+        x: The points that fields are given at, as kernels take them; None for every vertex.
+        view: The layout of a panel's scene or axes.
+        shape: The height of the picture over its width.
+        dot: The diameter in pixels of an observation's marker, when there are few.
+    """
+
+    x: Any = None
+    view: dict[str, Any]
+    shape: float
+    dot = 8.0
+
+    @abstractmethod
+    def align(self, values: Any) -> np.ndarray:
+        """Users' values as a float array with a row for each point."""
+
+    @abstractmethod
+    def draw(self, values: np.ndarray, scale: Scale, name: str) -> list[Trace]:
+        """The traces of a field `(n,)`: always as many, though some may be empty."""
+
+    @abstractmethod
+    def place(self, points: np.ndarray) -> tuple[np.ndarray, str, Trace]:
+        """Where located points are drawn, the hover line that names them, and what it needs."""
+
+    def one_field(self, values: Any, name: str) -> np.ndarray:
+        """`align` for the argument `name`, which must hold one value for each point."""
+        array = self.align(values)
+        if array.shape[1:] not in ((), (1,)):
+            raise ValueError(f"{name} has shape {array.shape}; give one value for each point")
+        return array.ravel()
+
+    def panel(
+        self,
+        title: str,
+        values: np.ndarray,
+        scale: Scale,
+        name: str = "value",
+        marks: Trace | None = None,
+    ) -> Panel:
+        """A picture of one field, with `marks` on top."""
+        traces = [trace for trace in self.draw(values, scale, name) if not is_empty(trace)]
+        return self.framed(title, traces if marks is None else [*traces, marks], scale)
+
+    def framed(self, title: str, traces: list[Trace], scale: Scale) -> Panel:
+        return Panel(title, traces, self.view, scale, "xy", self.shape)
+
+    def marks(
+        self, points: np.ndarray, values: np.ndarray, scale: Scale, name: str, colored: bool
+    ) -> Trace:
+        """Observations at located points: in the colours of `scale`, or as plain white dots."""
+        positions, where, labels = self.place(points)
+        size = self.dot * float(np.clip((150 / len(points)) ** 0.4, 0.2, 1))
+        fill = {"color": compact(values), "coloraxis": "coloraxis"}
+        marker = fill if colored else {"color": "white"}
+        marker |= {"size": size if colored else 0.7 * size}
+        marker |= {"line": {"color": INK, "width": 1.2 * (size > self.dot / 3)}}
+        line, texts = reading(f"observed {name}", "meta", values, scale)
+        if not texts:
+            line, texts = f"observed {name}: %{{text}}", {"text": np.char.mod("%.5g", values)}
+        style = {"name": "observations", "legendgroup": "observations", "marker": marker}
+        return scatter(positions, hovertemplate=hover(where, line), **style | labels | texts)
+
+
+def is_empty(trace: Trace) -> bool:
+    return not len(trace.get("i", trace["x"]))

@@ -1,0 +1,137 @@
+"""The figure class, and the page that it writes."""
+
+import html
+import json
+import re
+import secrets
+from collections.abc import Iterator
+from typing import Any
+
+import plotly.graph_objects as go
+import plotly.io as pio
+
+from geokern.io import atomic
+
+WIDTH = 1000
+"""The width in pixels that a figure's own height is chosen for."""
+
+_NOTEBOOK_RENDERERS = {"plotly_mimetype", "jupyterlab", "nteract", "vscode"}  # these run no script
+_LONG = 100  # entries of a list, or characters of an encoded array, that are worth storing once
+
+_SHARE_CAMERA = """
+const plot = document.getElementById('{plot_id}');
+const scenes = Object.keys(plot.layout).filter(key => /^scene\\d*$/.test(key));
+const moved = event => scenes.filter(scene => event[scene + '.camera']);
+plot.on('plotly_relayouting', event => {
+  const [leader] = moved(event);
+  for (const scene of leader ? scenes.filter(scene => scene !== leader) : []) {
+    // A relayout would interrupt the drag, so the others move without one until it ends.
+    const full = plot._fullLayout[scene];
+    full._scene.setViewport({camera: event[leader + '.camera'], aspectratio: full.aspectratio});
+  }
+});
+plot.on('plotly_relayout', event => {
+  const leaders = moved(event);
+  if (leaders.length !== 1 || scenes.length < 2) return;
+  const camera = event[leaders[0] + '.camera'];
+  Plotly.relayout(plot, Object.fromEntries(
+    scenes.map(scene => [scene + '.camera', structuredClone(camera)])));
+});
+"""
+
+
+def plain(text: Any) -> str:
+    """Users' text, spelled so that plotly reads no tag, template or formula in it."""
+    return html.escape(str(text), quote=False).replace("%", "&#37;").replace("$", "&#36;")
+
+
+class Figure(go.Figure):
+    """A plotly figure whose 3D panels share one camera, in a page and in a notebook."""
+
+    def to_html(self, *, post_script: Any = None, **options: Any) -> str:
+        """A self-contained page, in which panels store their common geometry once.
+
+        The options are those of `plotly.io.to_html`.
+        """
+        figure = self.to_dict()
+        defaults = {"auto_play": False, "config": {"displaylogo": False}, "validate": False}
+        theme = figure["layout"].get("template", {}).get("layout", {})
+        if options.get("full_html", True) and "height" in theme:
+            # A page grows with the window, but never so tall that a shape is cut at its sides.
+            height = theme.pop("height")
+            fitted = f"min(97vh, {100 * height / WIDTH:.0f}vw)"
+            defaults["default_height"] = f"max({0.8 * height:.0f}px, {fitted})"
+        store = _Store(figure)
+        scripts = _with_camera(post_script)
+        return store.fill(pio.to_html(figure, post_script=scripts, **defaults | options))
+
+    def write_html(self, file: Any, **options: Any) -> None:
+        """Write `to_html(**options)` to an open file, or to a path in one step."""
+        if options.get("include_plotlyjs") == "directory" or options.get("auto_open"):
+            scripts = _with_camera(options.pop("post_script", None))
+            super().write_html(file, post_script=scripts, **{"auto_play": False} | options)
+            return
+        options.pop("auto_open", None)
+        page = self.to_html(**options)
+        if hasattr(file, "write"):
+            file.write(page)
+        else:
+            with atomic(file) as draft:
+                draft.write_text(page, encoding="utf-8")
+
+    def show(self, renderer: str | None = None, **options: Any) -> None:
+        """Show the figure in the notebook or the browser."""
+        in_notebook = _NOTEBOOK_RENDERERS.intersection((pio.renderers.default or "").split("+"))
+        if renderer is None and in_notebook and "scene2" in self.layout:
+            from IPython.display import display
+
+            display(self._repr_mimebundle_(), raw=True)
+        else:
+            scripts = _with_camera(options.pop("post_script", None))
+            super().show(renderer, post_script=scripts, **options)
+
+    def _repr_mimebundle_(self, *args: Any, **options: Any) -> dict[str, Any]:
+        if "scene2" in self.layout:
+            return {"text/html": self.to_html(full_html=False)}
+        return super()._repr_mimebundle_(*args, **options)
+
+    def _ipython_display_(self) -> None:
+        if pio.renderers.render_on_display and pio.renderers.default:
+            self.show()
+        else:
+            super()._ipython_display_()
+
+
+def _with_camera(scripts: Any) -> list[str]:
+    return [_SHARE_CAMERA, *([scripts] if isinstance(scripts, str) else scripts or [])]
+
+
+class _Store:
+    """Takes the long arrays out of a figure's dict, and writes each into the page once."""
+
+    def __init__(self, figure: dict[str, Any]) -> None:
+        self.name = f"arrays_{secrets.token_hex(8)}_"  # random, so that no label can match it
+        self.numbers: dict[str, int] = {}
+        frames = [trace for frame in figure.get("frames", []) for trace in frame.get("data", [])]
+        for trace in figure["data"] + frames:
+            for key, text in list(_long_arrays(trace)):
+                trace[key] = f"{self.name}{self.numbers.setdefault(text, len(self.numbers))}"
+
+    def fill(self, page: str) -> str:
+        """Turn an array's first mention into an assignment, and the others into its name."""
+        unwritten = {str(number): text for text, number in self.numbers.items()}
+
+        def expression(match: re.Match[str]) -> str:
+            variable, text = f"window.{self.name}{match[1]}", unwritten.pop(match[1], None)
+            return variable if text is None else f"({variable}={text})"
+
+        return re.sub(f'"{self.name}(\\d+)"', expression, page)
+
+
+def _long_arrays(trace: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Each long array of a trace, as JSON that is safe inside a script."""
+    for key, value in trace.items():
+        if isinstance(value, dict) and len(value.get("bdata", "")) > _LONG:
+            yield key, json.dumps(value).replace("<", "\\u003c")
+        elif key in ("text", "customdata") and not isinstance(value, str) and len(value) > _LONG:
+            yield key, pio.json.to_json_plotly(value)

@@ -1,0 +1,244 @@
+"""Pictures of what a fitted model believes."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from geokern.models.base import Model, to_numpy
+from geokern.models.prediction import Prediction
+from geokern.plot import colors
+from geokern.plot.canvas import Canvas, hover, scatter
+from geokern.plot.colors import INK, LINES, Scale
+from geokern.plot.drawing import canvas_for, space_of
+from geokern.plot.figure import Figure, plain
+from geokern.plot.grids import Line, Plane
+from geokern.plot.panels import Panel, Trace, arrange
+from geokern.spaces import DiscreteSpace
+from geokern.spaces.numbers import whole_number
+
+_MOST_MARKS = 1000  # more would hide the mean, so they are drawn on the deviation alone
+
+
+def posterior(
+    gp: Model,
+    truth: Any = None,
+    *,
+    prediction: Prediction | None = None,
+    name: str | None = None,
+    title: str | None = None,
+    seed: int | None = 0,
+    signal: int = 0,
+    dim: int | None = None,
+    bounds: Any = None,
+) -> Figure:
+    """Draw a fitted model's mean, its deviation and a sample, with the observations marked.
+
+    In 1D these are a curve in bands. In 2D the mean is also a surface between sheets at two
+    deviations. A classifier shows its most probable class and that class's probability.
+
+    Args:
+        gp: A fitted model whose kernel lives on one space.
+        truth: The true values, as `field` takes them, to be shown along with the error.
+        prediction: The result of `gp.predict()`, if that is at hand.
+        name: What the values are, for headings and for hovering.
+        title: The figure's title.
+        seed: The seed of the sample.
+        signal: Which column to draw, when the model has several signals.
+        dim: Lay a graph out in 2 or 3 dimensions. By default its positions are used.
+        bounds: The part of Euclidean space to draw; by default its own, or around the data.
+    """
+    space = space_of(fitted(gp).kernel)
+    points = to_numpy(gp.points)[:, : space.width]
+    canvas = canvas_for(space, dim, bounds, around=points)
+    if prediction is None:
+        prediction = gp.predict(canvas.x)
+    elif not _covers(prediction, space):
+        raise ValueError(
+            f"prediction is {prediction!r}, not one at every vertex or node of {space!r} in "
+            "order; give gp.predict(), or leave it out"
+        )
+    word = "value" if name is None else plain(name)
+    if prediction.probabilities is not None:
+        return arrange(_class_panels(canvas, prediction, points, gp.values, truth), title)
+    belief = _belief(gp, prediction, canvas, points, word, signal, seed)
+    if truth is not None:
+        belief = replace(belief, truth=canvas.one_field(truth, "truth"))
+    if isinstance(canvas, Line):
+        return arrange([_bands(canvas, belief)], title)
+    panels = _maps(canvas, belief, "Mean" if name is None else f"Mean of {word}")
+    if isinstance(canvas, Plane):
+        panels.insert(0, _relief(canvas, belief, panels[0].scale))
+    return arrange(panels, title)
+
+
+def fitted(gp: Any) -> Model:
+    """`gp`, once it is known to be a model with data."""
+    if not isinstance(gp, Model):
+        raise ValueError(f"gp is a {type(gp).__name__}; give a fitted model, such as an ExactGP")
+    if not gp.is_fitted:
+        raise ValueError(f"gp is {gp!r}; call fit(x, y) first")
+    return gp
+
+
+def _covers(prediction: Any, space: Any) -> bool:
+    if not (isinstance(prediction, Prediction) and isinstance(space, DiscreteSpace)):
+        return False
+    order = list(getattr(space, "nodes", range(len(space))))
+    columns = [list(column) for column in prediction.points.values()]
+    return len(prediction) == len(space) and columns in ([], [order])
+
+
+@dataclass(frozen=True)
+class _Belief:
+    """One signal at a canvas's points, and its observations at located `points`."""
+
+    name: str
+    mean: np.ndarray
+    std: np.ndarray
+    total_std: np.ndarray | None
+    samples: np.ndarray
+    points: np.ndarray
+    observed: np.ndarray
+    truth: np.ndarray | None = None
+
+
+def _belief(
+    gp: Model,
+    prediction: Prediction,
+    canvas: Canvas,
+    points: np.ndarray,
+    name: str,
+    signal: int,
+    seed: int | None,
+) -> _Belief:
+    count = gp.values[0].size
+    if (column := whole_number(signal, "signal", least=0)) >= count:
+        raise ValueError(f"signal is {signal}; give a column of y, from 0 to {count - 1}")
+
+    def pick(values: np.ndarray) -> np.ndarray:
+        return values[..., column] if gp.values.ndim > 1 else values
+
+    total = None if prediction.noise_variance is None else pick(prediction.total_std)
+    samples = pick(gp.sample(3 if isinstance(canvas, Line) else 1, seed)(canvas.x))
+    mean, std = pick(prediction.mean), pick(prediction.std)
+    return _Belief(name, mean, std, total, samples, points, pick(gp.values))
+
+
+def _maps(canvas: Canvas, belief: _Belief, heading: str) -> list[Panel]:
+    """A panel for each quantity. The mean, the sample and the truth share a scale."""
+    name, truth = belief.name, belief.truth
+    wide = [belief.samples, belief.observed, *([] if truth is None else [truth])]
+    scale = colors.signal(belief.mean, *(np.array(colors.span(v, trim=0.005)) for v in wide))
+    filled, dots = (
+        canvas.marks(belief.points, belief.observed, scale, name, colored)
+        for colored in (True, False)
+    )
+    on_mean = filled if len(belief.points) <= _MOST_MARKS else None
+    panels = [canvas.panel(heading, belief.mean, scale, "mean", on_mean)]
+    deviations = {"Standard deviation": belief.std}
+    if isinstance(canvas, Plane) and belief.total_std is not None:
+        deviations = {"Latent deviation": belief.std, "Total deviation": belief.total_std}
+        deviations["Noise (total − latent)"] = belief.total_std - belief.std
+    spread = colors.uncertainty(*deviations.values())
+    for text, values in deviations.items():
+        panels.append(canvas.panel(text, values, spread, "deviation", dots))
+    panels.append(canvas.panel("A sample", belief.samples[0], scale, "sample"))
+    if truth is not None:
+        error = belief.mean - truth
+        panels.append(canvas.panel("Truth", truth, scale, "truth"))
+        panels.append(canvas.panel("Error (mean − truth)", error, colors.error(error), "error"))
+    return panels
+
+
+def _bands(line: Line, belief: _Belief) -> Panel:
+    traces = [line.band(belief.mean, 2 * belief.std, "signal ± 2σ", "rgba(33,102,172,0.24)")]
+    if belief.total_std is not None:
+        wide = line.band(belief.mean, 2 * belief.total_std, "with noise", "rgba(33,102,172,0.11)")
+        traces.insert(0, wide)
+    curves = [
+        line.curve(v, "sample", color="rgba(33,102,172,0.5)", width=0.8) for v in belief.samples
+    ]
+    if belief.truth is not None:
+        curves.append(line.curve(belief.truth, "truth", color=LINES[1], width=2, dash="dash"))
+    curves.append(line.curve(belief.mean, "mean", color=LINES[0], width=2.6))
+    traces += [curve | {"legendgroup": curve["name"]} for curve in curves]
+    traces.append(_raised(belief.points, belief.observed, belief.name, 6))
+    view = line.view | {"yaxis": {"title": {"text": belief.name}}}
+    return Panel("", traces, view, shape=line.shape)
+
+
+def _raised(points: np.ndarray, heights: np.ndarray, name: str, size: float) -> Trace:
+    """Observations drawn at the height of their values."""
+    *across, up = "xyz"[: points.shape[1] + 1]
+    lines = [f"{axis}: %{{{axis}:.5~g}}" for axis in across] + [f"{name}: %{{{up}:.5~g}}"]
+    marker = {"color": INK, "size": size * float(np.clip((200 / len(points)) ** 0.3, 0.4, 1))}
+    style = {"name": "observations", "legendgroup": "observations", "marker": marker}
+    return scatter(np.column_stack([points, heights]), hovertemplate=hover(*lines), **style)
+
+
+def _relief(plane: Plane, belief: _Belief, scale: Scale | None) -> Panel:
+    text = hover("x: %{x:.5~g}, y: %{y:.5~g}", "mean: %{z:.5~g}")
+    mean = {"type": "surface", "coloraxis": "coloraxis", "hovertemplate": text}
+    sheet = {"type": "surface", "opacity": 0.2, "showscale": False, "hoverinfo": "skip"}
+    sheet |= {"colorscale": [[0, "#66757f"], [1, "#66757f"]], "name": "± 2σ", "legendgroup": "σ"}
+    traces = [plane.sheet(belief.mean) | mean]
+    traces += [plane.sheet(belief.mean + side * belief.std) | sheet for side in (-2, 2)]
+    traces.append(_raised(belief.points, belief.observed, belief.name, 2))
+    small = {"tickfont": {"size": 9}, "nticks": 4, "gridcolor": "#dde2e7", "showspikes": False}
+    names = {"xaxis": "x", "yaxis": "y", "zaxis": ""}
+    scene: dict[str, Any] = {axis: small | {"title": {"text": t}} for axis, t in names.items()}
+    sides = np.array([0.85, plane.shape]) / max(0.85, plane.shape)
+    scene["aspectratio"] = {"x": sides[0], "y": sides[1], "z": 0.65}
+    scene["camera"] = {"eye": {"x": -0.85, "y": -1.55, "z": 0.75}, "center": {"z": -0.15}}
+    return Panel("Mean ± 2σ", traces, {"scene": scene | {"aspectmode": "manual"}}, scale)
+
+
+def _class_panels(
+    canvas: Canvas, prediction: Prediction, points: np.ndarray, observed: np.ndarray, truth: Any
+) -> list[Panel]:
+    assert prediction.probabilities is not None and prediction.classes is not None
+    chances, classes = prediction.probabilities, pd.Index(prediction.classes)
+    scale = colors.categories(classes.tolist())
+    codes = classes.get_indexer(observed).astype(float)
+    if isinstance(canvas, Line):
+        return [_class_curves(canvas, chances, scale, points, codes)]
+    best = np.where(np.isnan(chances[:, 0]), np.nan, chances.argmax(axis=1))
+    filled, dots = (canvas.marks(points, codes, scale, "class", fill) for fill in (True, False))
+    sure = Scale("Viridis", 1 / len(classes), 1)
+    panels = [
+        canvas.panel("Most probable class", best, scale, "class", filled),
+        canvas.panel("Its probability", chances.max(axis=1), sure, "probability", dots),
+    ]
+    if truth is not None:
+        true = canvas.one_field(_class_numbers(truth, classes), "truth")
+        wrong = np.where(np.isnan(true + best), np.nan, true != best)
+        panels.append(canvas.panel("Truth", true, scale, "truth"))
+        panels.append(canvas.panel("Errors", wrong, colors.categories(["right", "wrong"]), "class"))
+    return panels
+
+
+def _class_numbers(truth: Any, classes: pd.Index) -> Any:
+    """`truth` with each class replaced by its position in `classes`, in the form it came in."""
+    if callable(truth):
+        return lambda x: _class_numbers(truth(x), classes)
+    labels = pd.Series(truth)
+    numbers = labels.map({label: index for index, label in enumerate(classes)}).astype(float)
+    for unknown in labels[numbers.isna() & labels.notna()]:
+        raise ValueError(f"truth has the class {unknown!r}; the model has {classes.tolist()}")
+    return numbers if hasattr(truth, "keys") else numbers.to_numpy()
+
+
+def _class_curves(
+    line: Line, chances: np.ndarray, scale: Scale, points: np.ndarray, codes: np.ndarray
+) -> Panel:
+    traces = []
+    for index, (label, chance) in enumerate(zip(scale.classes, chances.T, strict=True)):
+        color, seen = scale.colors[2 * index][1], points[codes == index]
+        tick = {"symbol": "line-ns-open", "color": color, "size": 9}
+        rug = np.column_stack([seen, np.full(len(seen), -0.04 * (index + 1))])
+        traces.append(line.curve(chance, label, color=color, width=2.4) | {"legendgroup": label})
+        traces.append(scatter(rug, marker=tick, legendgroup=label, hoverinfo="x"))
+    view = line.view | {"yaxis": {"title": {"text": "probability"}}}
+    return Panel("", traces, view, shape=line.shape)
