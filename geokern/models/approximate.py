@@ -1,0 +1,283 @@
+"""What the models with inducing points share."""
+
+import copy
+import math
+from abc import abstractmethod
+from dataclasses import dataclass, field, replace
+from numbers import Number
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from geokern.kernels import Kernel
+from geokern.kernels.base import generator
+from geokern.kernels.paths import Field
+from geokern.models.base import Model, snapshot, to_numpy
+from geokern.models.bound import Data
+from geokern.models.collapsed import CollapsedSearch, unset_lengthscales
+from geokern.models.inducing import Inducing, Posterior, some_of
+from geokern.models.observations import checked_noise, checked_values, in_order_of
+from geokern.spaces.numbers import whole_number
+
+_STARTING_NOISE = 0.1  # of the data's variance
+_SMALLEST_NOISE = 1e-10
+_STARTING_POINTS = 100
+
+
+def one_of(value: Any, name: str, choices: tuple[str, ...]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} is {value!r}; give one of {', '.join(map(repr, choices))}")
+    return value
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """One fit, with copies of the model's kernels that it may change.
+
+    Attributes:
+        inducing: A count, or located points.
+        noise: None, a number, or one for each observation.
+        extras: What the likelihood needs to know, as plain values and arrays.
+    """
+
+    kernels: list[Kernel]
+    points: Tensor
+    values: np.ndarray
+    inducing: int | Tensor
+    noise: Any
+    constant: bool
+    optimize: bool
+    learn_noise: bool
+    learn_inducing: bool
+    random: np.random.Generator
+    extras: dict[str, Any]
+
+    @property
+    def spread(self) -> float:
+        """The variance that the kernel and the noise have to explain."""
+        square = float(np.mean(self.values**2))
+        spread = float(np.var(self.values, axis=0).mean()) if self.constant else square
+        return spread if spread > 1e-28 * square else square or 1.0
+
+    def observations(self) -> tuple[Data, Tensor]:
+        """The data, and the logarithm of the largest noise, which needs a gradient if learned."""
+        count, spread = len(self.values), self.spread
+        noise = _STARTING_NOISE * spread if self.noise is None else checked_noise(self.noise, count)
+        variances = np.maximum(np.broadcast_to(noise, count), _SMALLEST_NOISE * spread)
+        like = self.points.new_tensor
+        columns, shape = like(self.values.reshape(count, -1)), like(variances / variances.max())
+        log_noise = like(math.log(variances.max()), requires_grad=self.learn_noise)
+        return Data(self.points, columns, shape), log_noise
+
+    def fitted_noise(self, log_noise: Tensor) -> Any:
+        """The noise as the model reports it: one that was given and kept stays as it was."""
+        return math.exp(log_noise.item()) if self.learn_noise or self.noise is None else self.noise
+
+    def start(self, kernel: Kernel, variance: float) -> Inducing:
+        """Start the kernel at a lengthscale that the inducing points resolve, and choose those."""
+        if self.optimize:
+            count = self.inducing if isinstance(self.inducing, int) else len(self.inducing)
+            rows = some_of(len(self.points), max(count, _STARTING_POINTS), self.random)
+            kernel.start(self.points[rows], variance)
+        return Inducing(kernel, self.points, self.inducing, self.learn_inducing, self.random)
+
+    def collapse(self, kernel: Kernel, most: int | None = None) -> CollapsedSearch:
+        """Fit the collapsed bound to the data, or to at `most` so many of them."""
+        data, log_noise = self.observations()
+        unset = unset_lengthscales(kernel)
+        inducing = self.start(kernel, self.spread)
+        data = data[some_of(len(data), most or len(data), self.random)]
+        search = CollapsedSearch(kernel, inducing, log_noise, data, self.constant)
+        if self.optimize:
+            search.run(unset, self.random)
+        return search
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """The result of a task: a posterior for each kernel, and the bound that they reach."""
+
+    layers: list[Posterior]
+    noise: Any
+    objective: float
+    steps: list[dict[str, float]]
+    extras: dict[str, Any] = field(default_factory=dict)
+
+
+class ApproximateModel(Model):
+    """A model that sees its observations through inducing points."""
+
+    def __init__(self, kernel: Kernel, inducing: Any, noise_variance: Any, mean: str) -> None:
+        super().__init__(kernel, noise_variance)
+        self.mean = one_of(mean, "mean", ("constant", "zero"))
+        self.kernels = [self.kernel]
+        self._inducing = self._checked_inducing(inducing)
+        self._learn_inducing, self._seed = True, 0
+        self._result: Fit | None = None
+        self._source: tuple = ()
+
+    def _checked_inducing(self, inducing: Any) -> int | Tensor:
+        if inducing is None or isinstance(inducing, Number | str):
+            return whole_number(inducing, "inducing")
+        try:
+            points = self.kernel.locate(inducing).detach().clone()
+        except ValueError as error:
+            raise ValueError(f"inducing must be a count, or points like x: {error}") from None
+        if not len(points):
+            raise ValueError("inducing is empty; give a count, or at least one point")
+        return points
+
+    @abstractmethod
+    def _solve(self, task: Task) -> Fit:
+        """Carry out a task, leaving the model as it is."""
+
+    def fit(self, x: Any, y: Any, optimize: bool = True, seed: int = 0) -> Self:
+        """Maximise the model's bound on the marginal likelihood, from data-driven starts.
+
+        Args:
+            x: The observed points. They may repeat.
+            y: Their values `(n,)`, or `(n, m)` for `m` signals that share the hyperparameters.
+            optimize: If false, keep the hyperparameters as they are.
+            seed: Decides every random choice of the fit.
+        """
+        points = self.kernel.locate(x).detach()
+        values = checked_values(in_order_of(x, y), len(points))
+        return self._fit_located(points, values, {}, optimize, seed)
+
+    def _task(
+        self, points: Tensor, values: np.ndarray, extras: dict, optimize: bool, seed: int
+    ) -> Task:
+        noise = self._noise_start if optimize else self._noise
+        return Task(
+            kernels=copy.deepcopy(self.kernels),
+            points=points,
+            values=values,
+            inducing=self._inducing,
+            noise=noise,
+            constant=self.mean == "constant",
+            optimize=optimize,
+            learn_noise=bool(optimize and self._learn_noise and not np.ndim(noise)),
+            learn_inducing=bool(optimize and self._learn_inducing),
+            random=generator(seed),
+            extras=extras,
+        )
+
+    def _fit_located(
+        self, points: Tensor, values: np.ndarray, extras: dict, optimize: bool, seed: int
+    ) -> Self:
+        # A fit that fails or is interrupted leaves the model as it was.
+        task, restart = self._task(points, values, extras, optimize, seed), self._restart.copy()
+        if optimize:
+            restart.rewind(torch.nn.ModuleList(task.kernels))
+        result = self._solve(task)
+        if optimize:
+            restart.record(torch.nn.ModuleList(task.kernels))
+        for own, fitted in zip(self.kernels, task.kernels, strict=True):
+            own.load_state_dict(fitted.state_dict())
+        self.points, self.values, self._noise = points, values, result.noise
+        self._restart, self._steps, self._seed = restart, result.steps, seed
+        self._result, self._source = result, self._fingerprint()
+        return self
+
+    def _fingerprint(self) -> tuple:
+        noise = None if self._noise is None else np.asarray(self._noise).tobytes()
+        return [(repr(kernel), snapshot(kernel)) for kernel in self.kernels], noise
+
+    @property
+    def _fit(self) -> Fit:
+        """The fit, conditioned again if the hyperparameters were set since it was made."""
+        self._require_fit()
+        result = self._result
+        assert result is not None
+        if self._source != self._fingerprint():
+            if self._noise is None and result.noise is not None:
+                raise ValueError("noise_variance is None; give it a value, or fit again")
+            task = self._task(self.points, self.values, result.extras, False, self._seed)
+            result = self._solve(replace(task, inducing=result.layers[0].inducing))
+            self._result, self._source = result, self._fingerprint()
+        return result
+
+    def freeze(self, *names: str) -> Self:
+        """Keep `"inducing"` points, `"noise_variance"` or named hyperparameters out of each fit."""
+        if (others := [name for name in names if name != "inducing"]) or not names:
+            super().freeze(*others)
+        if "inducing" in names or not names:
+            self._learn_inducing = False
+        return self
+
+    def to(self, device: Any) -> Self:
+        """Move the model, and every computation of it, to a torch device."""
+        layers = [layer.state() for layer in self._fit.layers] if self.is_fitted else []
+        for kernel in self.kernels:
+            kernel.to(device)
+        if layers:
+            self.points = self.points.to(device)
+            self._result = replace(self._fit, layers=self._posteriors(layers))
+        return self
+
+    def _posteriors(self, states: list[dict[str, Any]]) -> list[Posterior]:
+        pairs = zip(self.kernels, states, strict=True)
+        return [Posterior(kernel, **state) for kernel, state in pairs]
+
+    @property
+    def inducing_points(self) -> np.ndarray:
+        """The fitted inducing points as the kernel locates them: in Euclidean space, `(m, dim)`."""
+        return to_numpy(self._fit.layers[0].inducing).copy()
+
+    @property
+    def constant(self) -> Any:
+        """The fitted constant mean: a number, or one for each signal or class."""
+        return to_numpy(self._fit.layers[-1].level).reshape(self._signals).copy()[()]
+
+    def bound(self) -> float:
+        """The fit's lower bound on the log marginal likelihood, summed over the observations."""
+        return self._fit.objective
+
+    @property
+    def _signals(self) -> tuple[int, ...]:
+        """The shape of the results at one point."""
+        return self.values.shape[1:]
+
+    def _moments(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        mean, variance = self._fit.layers[0].moments(points)
+        shape = len(points), *self._signals
+        return mean.reshape(shape), variance.reshape(shape)
+
+    def _draw(self, num: int, random: np.random.Generator) -> Field:
+        paths, signals = self._fit.layers[0].draw(num, random), self._signals
+        return lambda points: paths(points).reshape(len(points), num, *signals)
+
+    def _covariance(self, first: Tensor, second: Tensor) -> Tensor:
+        return torch.stack(list(self._fit.layers[0].covariances(first, second)), -1).squeeze(-1)
+
+    def _report(self) -> dict[str, Any]:
+        return {
+            "constant mean": self.constant if self.mean == "constant" else None,
+            "lower bound": self.bound(),
+            "inducing points": len(self.inducing_points),
+        }
+
+    def _arguments(self) -> dict[str, Any]:
+        count = self._inducing if isinstance(self._inducing, int) else len(self._inducing)
+        return {"kernel": self.kernel, "inducing": count, "mean": self.mean}
+
+    def _state(self) -> dict[str, Any]:
+        given = None if isinstance(self._inducing, int) else to_numpy(self._inducing)
+        state = super()._state() | {"inducing": [given, self._learn_inducing], "seed": self._seed}
+        if self.is_fitted:
+            fit = self._fit
+            layers = [layer.state() for layer in fit.layers]
+            state["fit"] = {"layers": layers, "objective": fit.objective, "extras": fit.extras}
+        return state
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        super()._restore(state)
+        (given, self._learn_inducing), self._seed = state["inducing"], state["seed"]
+        if given is not None:
+            self._inducing = torch.tensor(given)
+        if fit := state.get("fit"):
+            layers = self._posteriors(fit["layers"])
+            self._result = Fit(layers, self._noise, fit["objective"], self._steps, fit["extras"])
+            self._source = self._fingerprint()
