@@ -1,0 +1,248 @@
+"""Gaussian processes whose inputs are the outputs of other Gaussian processes."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from geokern.kernels import Kernel
+from geokern.kernels.base import generator
+from geokern.kernels.paths import Field
+from geokern.models import hidden
+from geokern.models.approximate import ApproximateModel, Fit, Task
+from geokern.models.base import to_numpy
+from geokern.models.collapsed import WARM_UP_SIZE, CollapsedSearch
+from geokern.models.hidden import Bridge
+from geokern.models.inducing import Posterior, some_of
+from geokern.models.observations import checked_values, in_order_of
+from geokern.models.quadrature import normal_nodes
+from geokern.spaces.numbers import whole_number
+
+_NODES = 64
+_COVARIANCE_PATHS = 256
+_HIDDEN_NOISE = 1e-2  # how loosely a hidden layer first follows its start, whose variance is 1
+_IDLE_VARIANCE = 0.05
+
+
+class DeepGP(ApproximateModel):
+    """Regression through hidden layers that warp the input, for signals of varying smoothness.
+
+    Args:
+        kernels: One for each layer. The first is on any space. The others are on `Euclidean`
+            spaces, whose dimensions are the widths of the hidden layers. Hidden coordinates start
+            with variance one; only the last kernel's variance is in the units of the values.
+        inducing: The number of inducing points of each layer, or the first layer's points.
+        noise_variance: As for `SparseGP`.
+        mean: The last layer's: `"constant"`, which is fitted, or `"zero"`.
+        batch_size: The most observations that one step sees.
+
+    Attributes:
+        kernels: The model's own copies, which hold the fitted values. `kernel` is the first.
+    """
+
+    def __init__(
+        self,
+        kernels: Sequence[Kernel],
+        inducing: Any = 50,
+        noise_variance: Any = None,
+        mean: str = "constant",
+        batch_size: int = 512,
+    ) -> None:
+        listed = isinstance(kernels, list | tuple) and len(kernels) > 0
+        if not listed or not all(isinstance(kernel, Kernel) for kernel in kernels):
+            raise ValueError(f"kernels is {kernels!r}; give a list with a kernel for each layer")
+        super().__init__(kernels[0], inducing, noise_variance, mean)
+        self.kernels += [kernel.copy() for kernel in kernels[1:]]
+        self._columns = [
+            hidden.hidden_columns(kernel, f"kernels[{number}]")
+            for number, kernel in enumerate(self.kernels[1:], start=1)
+        ]
+        self.batch_size = whole_number(batch_size, "batch_size")
+
+    def freeze(self, *names: str) -> Self:
+        """As for `SparseGP`, in every layer that has a named hyperparameter."""
+        owned = [{name for leaf in k.leaves() for name in leaf.names} for k in self.kernels]
+        first = [name for name in names if name in owned[0] or name not in set().union(*owned)]
+        if first or not names:
+            super().freeze(*first)
+        for kernel, own in zip(self.kernels[1:], owned[1:], strict=True):
+            if own.intersection(names) or not names:
+                kernel.freeze(*own.intersection(names))
+        return self
+
+    @torch.no_grad()
+    def _start(self, task: Task) -> tuple[list[CollapsedSearch], list[Bridge]]:
+        """Fit the layers one at a time, to at most a few thousand observations."""
+        rows = some_of(len(task.points), WARM_UP_SIZE, task.random)
+        noise = task.noise[rows] if np.ndim(task.noise) else task.noise
+        task = replace(task, points=task.points[rows], values=task.values[rows], noise=noise)
+        starts: list[CollapsedSearch] = []
+        bridges = []
+        for kernel, columns in zip(task.kernels, self._columns, strict=False):
+            bridges.append(bridge := Bridge.between(kernel, task.points, columns))
+            starts.append(start := (_idle if starts else _first)(task, kernel, bridge))
+            values = start.bound(start.data).posterior().average(task.points)
+            count = task.inducing if isinstance(task.inducing, int) else len(task.inducing)
+            task = replace(task, points=bridge(task.points, values), inducing=count)
+        return [*starts, task.collapse(task.kernels[-1])], bridges
+
+    def _solve(self, task: Task) -> Fit:
+        # Imported here so that only a fit waits for GPyTorch.
+        from geokern.models.layers import Layer, Network
+        from geokern.models.likelihoods import Gaussian
+        from geokern.models.training import Training
+
+        data, log_noise = task.observations()
+        starts, bridges = self._start(task)
+        last = starts[-1]
+        log_noise = last.log_noise if task.learn_noise else log_noise
+        layers = [Layer(start, last=start is last, shared=start is last) for start in starts]
+        training = Training(task, Network(layers, bridges), Gaussian(log_noise), data, last.noise)
+        training.train(self.batch_size)
+        training.settle()
+        extras = {"bridges": [asdict(bridge) for bridge in bridges]}
+        return training.result(task.fitted_noise(log_noise), extras)
+
+    @property
+    def _hidden(self) -> list[tuple[Posterior, Bridge]]:
+        bridges = [Bridge(**bridge) for bridge in self._fit.extras["bridges"]]
+        return list(zip(self._fit.layers, bridges, strict=False))
+
+    def _mixture(self, points: Tensor, reduce: Callable[..., Tensor], *others: Tensor) -> Tensor:
+        """`reduce` of the last layer's means and variances `(n, nodes, c)` and of `others`.
+
+        Each node is a fixed draw of all the hidden layers, the same at every point.
+        """
+        layers = self._hidden
+        widths = [len(layer.level) for layer, _ in layers]
+        nodes = normal_nodes(_NODES, sum(widths), points).split(widths, dim=1) if layers else ()
+        first = torch.stack(self._fit.layers[0].moments(points))
+
+        def reduced(rows: Tensor) -> Tensor:
+            inputs, (mean, variance) = points[rows, None], first[:, rows, None]
+            for (_, bridge), node, layer in zip(layers, nodes, self._fit.layers[1:], strict=True):
+                inputs = bridge(inputs, mean + variance.sqrt() * node)
+                moments = layer.moments(inputs.flatten(end_dim=1))
+                mean, variance = (part.unflatten(0, inputs.shape[:2]) for part in moments)
+            return reduce(mean, variance, *(other[rows] for other in others))
+
+        rows = torch.arange(len(points), device=points.device)
+        return torch.cat([reduced(chunk) for chunk in rows.split(2**16 // _NODES)])
+
+    def _moments(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        def pooled(mean: Tensor, variance: Tensor) -> Tensor:
+            centre = mean.mean(dim=1, keepdim=True)
+            return torch.cat([centre, (variance + (mean - centre) ** 2).mean(1, keepdim=True)], 1)
+
+        moments = self._mixture(points, pooled).reshape(len(points), 2, *self._signals)
+        return moments[:, 0], moments[:, 1]
+
+    @torch.no_grad()
+    def log_density(self, x: Any, y: Any) -> np.ndarray:
+        """The log density `(n,)` of each new observation, under a mixture that may be bimodal."""
+        noise, points = self._fit.noise, self.kernel.locate(x)
+        values = checked_values(in_order_of(x, y), len(points))
+        if np.ndim(noise):
+            raise ValueError("log_density needs one noise_variance, and this model has many")
+        if values.shape[1:] != self._signals:
+            raise ValueError(f"y has shape {values.shape}; give {(len(points), *self._signals)}")
+
+        def density(mean: Tensor, variance: Tensor, observed: Tensor) -> Tensor:
+            logs = torch.distributions.Normal(mean, (variance + noise).sqrt()).log_prob(observed)
+            return logs.sum(dim=2).logsumexp(dim=1) - math.log(mean.shape[1])
+
+        observed = points.new_tensor(values).reshape(len(points), 1, -1)
+        return to_numpy(self._mixture(points, density, observed))
+
+    def _warps(self, num: int, random: np.random.Generator) -> Field:
+        """Joint draws `(num, n, width)` of the last layer's inputs."""
+        layers = self._hidden
+        first = layers[0][0].draw(num, random)
+        later = [([layer.draw(1, random) for _ in range(num)], to) for layer, to in layers[1:]]
+
+        def warped(points: Tensor) -> Tensor:
+            inputs = layers[0][1](points, first(points).movedim(1, 0))
+            for paths, bridge in later:
+                inputs = bridge(inputs, _each(paths, inputs))
+            return inputs
+
+        return warped
+
+    def _draw(self, num: int, random: np.random.Generator) -> Field:
+        if not self._columns:
+            return super()._draw(num, random)
+        warps, signals = self._warps(num, random), self._signals
+        paths = [self._fit.layers[-1].draw(1, random) for _ in range(num)]
+        return lambda points: (
+            _each(paths, warps(points)).movedim(0, 1).reshape(len(points), num, *signals)
+        )
+
+    def _covariance(self, first: Tensor, second: Tensor) -> Tensor:
+        """The law of total covariance, over a fixed set of paths of the hidden layers."""
+        if not self._columns:
+            return super()._covariance(first, second)
+        warps, last = self._warps(_COVARIANCE_PATHS, generator(0)), self._fit.layers[-1]
+        lefts, rights = warps(first), warps(second)
+        within = sum(next(last.covariances(*pair)) for pair in zip(lefts, rights, strict=True))
+        left, right = (torch.stack([last.average(own) for own in side]) for side in (lefts, rights))
+        between = torch.einsum("sic,sjc->ijc", left - left.mean(dim=0), right - right.mean(dim=0))
+        return (between.add_(torch.as_tensor(within)[..., None]) / _COVARIANCE_PATHS).squeeze(-1)
+
+    def _report(self) -> dict[str, Any]:
+        later = {f"layer {n}": kernel for n, kernel in enumerate(self.kernels[1:], start=2)}
+        computation = "doubly stochastic variational (the error is not bounded)"
+        return later | super()._report() | {"computation": computation}
+
+    def _arguments(self) -> dict[str, Any]:
+        arguments = super()._arguments() | {"kernels": self.kernels, "batch_size": self.batch_size}
+        del arguments["kernel"]
+        return arguments
+
+    def __repr__(self) -> str:
+        return super().__repr__().replace(repr(self.kernel), repr(self.kernels), 1)
+
+
+def _each(paths: list[Field], inputs: Tensor) -> Tensor:
+    """Each single path at its own inputs `(num, n, width)`, shaped `(num, n, c)`."""
+    return torch.stack([path(own)[:, 0] for path, own in zip(paths, inputs, strict=True)])
+
+
+def _follow(task: Task, values: Tensor, optimize: bool) -> Task:
+    """The regression of a hidden layer on the values that it starts at."""
+    return replace(
+        task,
+        values=to_numpy(values),
+        noise=_HIDDEN_NOISE,
+        constant=False,
+        learn_noise=False,
+        optimize=optimize and task.optimize,
+    )
+
+
+def _first(task: Task, kernel: Kernel, bridge: Bridge) -> CollapsedSearch:
+    """Start the first layer from a one-layer fit, so that it already spreads out steep regions.
+
+    From the identity, gradients seldom find a warp: the next layer fits the data without one.
+    """
+    flat, points = hidden.is_flat(kernel), task.points
+    values = hidden.standardised(points.new_tensor(task.values.reshape(len(points), -1)))
+    trial = replace(task, values=to_numpy(values), noise=None, learn_noise=task.optimize)
+    search = replace(trial, constant=True).collapse(kernel.copy() if flat else kernel)
+    pilot = search.bound(search.data).posterior()
+    if not flat:
+        coordinates = hidden.embedding(pilot, points, bridge.matrix.shape[1])
+        return _follow(replace(task, inducing=pilot.inducing), coordinates, False).collapse(kernel)
+    straight = bridge.linear(points)
+    slopes = hidden.steepness(pilot, points) @ points.new_tensor(np.abs(bridge.matrix))
+    return _follow(task, hidden.warp(straight, slopes) - straight, True).collapse(kernel)
+
+
+def _idle(task: Task, kernel: Kernel, bridge: Bridge) -> CollapsedSearch:
+    """Start a later hidden layer near zero, so that it passes its input on."""
+    if task.optimize:
+        kernel.start(task.points[:100], _IDLE_VARIANCE)
+    return _follow(task, torch.zeros_like(bridge.linear(task.points)), False).collapse(kernel)

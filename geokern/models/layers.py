@@ -1,0 +1,109 @@
+"""GPyTorch's variational layers over located points."""
+
+from typing import Any
+
+import gpytorch
+import numpy as np
+import torch
+from gpytorch import variational
+from gpytorch.models.deep_gps import DeepGP, DeepGPLayer
+from torch import Tensor
+from torch.distributions import Normal
+
+from geokern.kernels import Kernel
+from geokern.models.collapsed import CollapsedSearch, Free, free_hyperparameters
+from geokern.models.hidden import Bridge
+from geokern.models.inducing import Posterior, jitter, require_room
+
+_MIRRORED_DRAWS = 4
+
+
+class _Located(gpytorch.kernels.Kernel):
+    """A kernel on points that are located already, such as positions inside triangles."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        super().__init__()
+        self.kernel = kernel
+
+    def forward(self, x1: Tensor, x2: Tensor, diag: bool = False, **_: Any) -> Tensor:
+        x2 = x1 if x1.shape == x2.shape and x1.data_ptr() == x2.data_ptr() else x2
+        return self.kernel.paired(x1, x2) if diag else self.kernel.gram(x1, x2)
+
+
+class Layer(DeepGPLayer):
+    """Functions that share a kernel and inducing points, started from a collapsed fit.
+
+    Args:
+        start: The collapsed fit, whose kernel and inducing points the layer goes on moving.
+        last: Whether observations depend on it directly. It then takes natural gradient steps.
+        shared: Whether to report one covariance for all of its functions.
+    """
+
+    def __init__(self, start: CollapsedSearch, last: bool, shared: bool = False) -> None:
+        functions, count = start.data.values.shape[1], len(start.inducing)
+        require_room(count, functions)
+        kind = variational.NaturalVariationalDistribution
+        kind = kind if last else variational.CholeskyVariationalDistribution
+        values = kind(count, torch.Size([functions])).to(start.data.points)
+        strategy = variational.VariationalStrategy(self, start.inducing.start, values, False)
+        super().__init__(strategy, start.kernel.width, output_dims=None)
+        self.covariance, self.inducing, self.shared = _Located(start.kernel), start.inducing, shared
+        self.hyperparameters = free_hyperparameters(start.kernel, start.data.points)
+        with torch.no_grad():
+            bound = start.bound(start.data)
+            self._begin_at(bound.posterior(), last)
+        self.centre, self.unit = (
+            bound.level,
+            start.kernel.typical_variance(start.data.points) ** 0.5,
+        )
+        self.lift = Free.between(torch.zeros_like(bound.level, requires_grad=start.constant))
+
+    def _begin_at(self, posterior: Posterior, natural: bool) -> None:
+        vector, matrix = self.variational_parameters()
+        lower = torch.linalg.cholesky(posterior.root[0] @ posterior.root[0].T)
+        precision = torch.cholesky_inverse(lower)
+        vector.copy_(posterior.mean.T @ precision if natural else posterior.mean.T)
+        matrix.copy_(precision / -2 if natural else lower)
+        # GPyTorch would otherwise start again, from the global random state.
+        self.variational_strategy.variational_params_initialized.fill_(1)
+
+    @property
+    def level(self) -> Tensor:
+        return self.centre + self.unit * self.lift.raw
+
+    def forward(self, x: Tensor) -> gpytorch.distributions.MultivariateNormal:
+        return gpytorch.distributions.MultivariateNormal(x.new_zeros(len(x)), self.covariance(x))
+
+    def marginals(self, points: Tensor) -> Normal:
+        """The functions at located points `(..., n, width)`, shaped `(..., n, c)`."""
+        strategy = self.variational_strategy
+        strategy.inducing_points = self.inducing()
+        strategy.jitter_val = floor = jitter(self.covariance.kernel, strategy.inducing_points)
+        joint = self(points.flatten(end_dim=-2), are_samples=True)
+        # `joint.variance` has a floor that ignores the data's units.
+        variance = joint.lazy_covariance_matrix.diagonal().clamp(min=floor)
+        mean, variance = (part.T.unflatten(0, points.shape[:-1]) for part in (joint.mean, variance))
+        return Normal(self.level + mean, variance.sqrt(), validate_args=False)
+
+    @torch.no_grad()
+    def posterior(self) -> Posterior:
+        values = self.variational_strategy._variational_distribution()
+        root = values.lazy_covariance_matrix.cholesky().to_dense()
+        root = root[:1] if self.shared else root
+        return Posterior(self.covariance.kernel, self.inducing(), values.mean.T, root, self.level)
+
+
+class Network(DeepGP):
+    """Layers in a row, with a bridge from each but the last to the next."""
+
+    def __init__(self, layers: list[Layer], bridges: list[Bridge]) -> None:
+        super().__init__()
+        self._layers, self.layers, self.bridges = torch.nn.ModuleList(layers), layers, bridges
+
+    def forward(self, points: Tensor, random: np.random.Generator) -> Normal:
+        """The last layer's values `(n, c)`, or `(draws, n, c)` given draws of the hidden ones."""
+        for layer, bridge in zip(self.layers, self.bridges, strict=False):
+            hidden = layer.marginals(points)
+            half = points.new_tensor(random.normal(size=(_MIRRORED_DRAWS, *hidden.loc.shape[-2:])))
+            points = bridge(points, hidden.loc + hidden.scale * torch.cat([half, -half]))
+        return self.layers[-1].marginals(points)

@@ -1,0 +1,242 @@
+"""Classes, counts and heavy tails, by stochastic variational inference."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from geokern.kernels import Kernel
+from geokern.kernels.paths import Field
+from geokern.models import classes
+from geokern.models.approximate import ApproximateModel, Fit, Task, one_of
+from geokern.models.base import to_numpy
+from geokern.models.bound import Data
+from geokern.models.collapsed import WARM_UP_SIZE, CollapsedSearch
+from geokern.models.observations import checked_values, in_order_of
+from geokern.models.prediction import Prediction
+from geokern.spaces.numbers import positive_array, refuse, whole_number
+
+if TYPE_CHECKING:
+    from geokern.models.likelihoods import Likelihood
+
+_LIKELIHOODS = "gaussian", "bernoulli", "categorical", "poisson", "student-t"
+_STARTING_FREEDOM = 4.0
+_FAINTEST_START = 0.1  # of the stand-in values' variance
+
+
+class VariationalGP(ApproximateModel):
+    """A Gaussian process under any of five likelihoods, trained in minibatches.
+
+    Args:
+        kernel: Any kernel. The model fits its own copy.
+        inducing: The number of inducing points, chosen greedily by variance, or the points
+            themselves. Euclidean coordinates are learned, unless `freeze("inducing")` is called.
+        likelihood: `"gaussian"`; `"student-t"`, for noise with outliers; `"bernoulli"` (probit) or
+            `"categorical"` (softmax), for labels; or `"poisson"` (log link), for counts.
+        noise_variance: As for `SparseGP`, under the first two likelihoods.
+        mean: `"constant"`, which is fitted, or `"zero"`. The default is a constant, except under
+            the categorical likelihood, where one for each class overfits few labels.
+        batch_size: The most observations that one step sees.
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        inducing: Any = 500,
+        likelihood: str = "gaussian",
+        noise_variance: Any = None,
+        mean: str | None = None,
+        batch_size: int = 1024,
+    ) -> None:
+        self.likelihood = one_of(likelihood, "likelihood", _LIKELIHOODS)
+        usual = "zero" if likelihood == "categorical" else "constant"
+        super().__init__(kernel, inducing, noise_variance, usual if mean is None else mean)
+        self.batch_size = whole_number(batch_size, "batch_size")
+        self._has_noise = likelihood in ("gaussian", "student-t")
+        self._has_classes = likelihood in ("bernoulli", "categorical")
+        self._refuse_unless(self._has_noise, noise_variance=noise_variance)
+
+    def _refuse_unless(self, applies: bool, **arguments: Any) -> None:
+        for name, value in arguments.items():
+            if value is not None and not applies:
+                raise ValueError(f"the {self.likelihood} likelihood has no {name}; leave it out")
+
+    def fit(
+        self, x: Any, y: Any, optimize: bool = True, seed: int = 0, exposure: Any = None
+    ) -> Self:
+        """Maximise the evidence lower bound from data-driven starts, until it stops rising.
+
+        Args:
+            x: The observed points. They may repeat.
+            y: Their labels `(n,)`, of any type; or their values or counts, `(n,)` or `(n, m)`.
+            optimize: If false, keep the hyperparameters as they are.
+            seed: Decides every random choice of the fit.
+            exposure: What each count's rate is multiplied by, such as a population or a duration.
+        """
+        self._refuse_unless(self.likelihood == "poisson", exposure=exposure)
+        points, y = self.kernel.locate(x).detach(), in_order_of(x, y)
+        extras: dict[str, Any] = {}
+        if self._has_classes:
+            extras["classes"], y = classes.encode(y, len(points))
+            if self.likelihood == "bernoulli" and len(extras["classes"]) > 2:
+                raise ValueError(
+                    f"y has {len(extras['classes'])} classes and the bernoulli likelihood takes "
+                    'two; give likelihood="categorical"'
+                )
+        values = checked_values(y, len(points))
+        if self.likelihood == "poisson":
+            refuse((values < 0) | (values % 1 != 0), values, "y", "give whole counts, from 0 up")
+            extras["exposure"] = _checked_exposure(x, exposure, len(points))
+        return self._fit_located(points, values, extras, optimize, seed)
+
+    def _stand_in(self, task: Task) -> Task:
+        """A regression whose signal is near the latent one, to start the fit from."""
+        values = task.values
+        if self.likelihood == "student-t":
+            median = np.median(values, axis=0)
+            reach = 5 * np.median(np.abs(values - median), axis=0)
+            reach = np.where(reach > 0, reach, np.inf)
+            values = values.clip(median - reach, median + reach)
+        elif self.likelihood == "poisson":
+            values = np.log((values + 0.5).T / task.extras["exposure"]).T
+        elif self.likelihood == "bernoulli":
+            values = 2 * values - 1
+        elif self.likelihood == "categorical":
+            chosen = values[:, None] == np.arange(len(task.extras["classes"]))
+            values = 3 * (chosen - 1 / chosen.shape[1])
+        if self._has_noise:
+            return replace(task, values=values)
+        return replace(task, values=values, noise=None, learn_noise=task.optimize)
+
+    def _observations(self, task: Task, start: CollapsedSearch) -> tuple[Data, "Likelihood"]:
+        from geokern.models import likelihoods
+
+        data = task.observations()[0]
+        if self.likelihood == "gaussian":
+            return data, likelihoods.Gaussian(start.log_noise)
+        if self.likelihood == "student-t":
+            freedom = task.extras.get("freedom", _STARTING_FREEDOM)
+            return data, likelihoods.StudentT(start.log_noise, freedom, task.optimize)
+        if self.likelihood == "poisson":
+            exposure = data.points.new_tensor(task.extras["exposure"])
+            return replace(data, shape=exposure), likelihoods.Poisson()
+        if self.likelihood == "bernoulli":
+            return data, likelihoods.Bernoulli(data.points)
+        return data, likelihoods.Categorical(len(task.extras["classes"]), data.points)
+
+    def _solve(self, task: Task) -> Fit:
+        # Imported here so that only a fit waits for GPyTorch.
+        from geokern.models.layers import Layer, Network
+        from geokern.models.likelihoods import StudentT
+        from geokern.models.training import Training
+
+        stand_in, gaussian = self._stand_in(task), self.likelihood == "gaussian"
+        start = stand_in.collapse(task.kernels[0], WARM_UP_SIZE)
+        if task.optimize and not gaussian:
+            _revive(start, _FAINTEST_START * stand_in.spread)
+        data, likelihood = self._observations(task, start)
+        network = Network([Layer(start, last=True, shared=gaussian)], [])
+        training = Training(task, network, likelihood, data, start.noise * self._has_noise)
+        if gaussian and len(start.data) == len(data):  # the collapsed bound is this one's peak
+            training.steps = [{"elbo": row.pop("bound"), **row} for row in start.steps]
+        else:
+            training.train(self.batch_size)
+        training.settle()
+        extras = dict(task.extras)
+        if isinstance(likelihood, StudentT):
+            extras["freedom"] = likelihood.inner.deg_free.item()
+        noise = task.fitted_noise(start.log_noise) if self._has_noise else None
+        return training.result(noise, extras)
+
+    @property
+    def classes(self) -> np.ndarray | None:
+        """A classifier's labels, in the order of the columns of its probabilities."""
+        return self._fit.extras.get("classes")
+
+    @property
+    def _signals(self) -> tuple[int, ...]:
+        categorical = self.likelihood == "categorical"
+        return (len(self._fit.extras["classes"]),) if categorical else super()._signals
+
+    def predict(
+        self, x: Any = None, noise_variance: Any = None, exposure: Any = None
+    ) -> Prediction:
+        """The mean and deviations at the points `x`, by default at every vertex or node.
+
+        A classifier gives `labels` and `probabilities`; its `mean` and `std` are latent scores.
+        For counts they describe the rate times `exposure` (by default 1), and `total_std` a count.
+        """
+        self._refuse_unless(self._has_noise, noise_variance=noise_variance)
+        self._refuse_unless(self.likelihood == "poisson", exposure=exposure)
+        latent = super().predict(x, noise_variance)
+        if self.likelihood == "poisson":
+            where = self.kernel.whole_space() if x is None else None
+            labels = x if where is None else list(getattr(where, "nodes", range(len(where))))
+            amounts = _checked_exposure(labels, exposure, len(latent))
+            mean = (np.exp(latent.mean + latent.std**2 / 2).T * amounts).T
+            std = mean * np.sqrt(np.expm1(latent.std**2))
+            return replace(latent, mean=mean, std=std, noise_variance=mean)
+        if (names := self.classes) is None:
+            return latent
+        chances = to_numpy(
+            classes.probabilities(torch.tensor(latent.mean), torch.tensor(latent.std**2))
+        )
+        labels = names[chances.argmax(axis=1)]
+        if (unused := np.isnan(chances[:, 0])).any():
+            labels = np.where(unused, None, labels.astype(object))  # type: ignore[call-overload]
+        return replace(latent, labels=labels, probabilities=chances, classes=names.copy())
+
+    def _draw(self, num: int, random: np.random.Generator) -> Field:
+        paths = super()._draw(num, random)
+        return (lambda points: paths(points).exp()) if self.likelihood == "poisson" else paths
+
+    def _covariance(self, first: Tensor, second: Tensor) -> Tensor:
+        latent = super()._covariance(first, second)
+        if self.likelihood != "poisson":
+            return latent
+        moments = self._moments(first), self._moments(second)
+        left, right = ((mean + variance / 2).exp() for mean, variance in moments)
+        return (left[:, None] * right).view_as(latent) * latent.expm1()
+
+    def _report(self) -> dict[str, Any]:
+        return super()._report() | {
+            "likelihood": self.likelihood,
+            "classes": None if self.classes is None else self.classes.tolist(),
+            "Student's ν": self._fit.extras.get("freedom"),
+            "computation": "variational (Gaussian inducing values; the error is not bounded)",
+        }
+
+    def _arguments(self) -> dict[str, Any]:
+        return super()._arguments() | {"likelihood": self.likelihood, "batch_size": self.batch_size}
+
+    def _state(self) -> dict[str, Any]:
+        state = super()._state()
+        if self.is_fitted and self.classes is not None:
+            state["fit"]["extras"] = {"classes": classes.to_plain(self.classes)}
+        return state
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        super()._restore(state)
+        if self._result is not None and self._has_classes:
+            names = classes.from_plain(self._result.extras["classes"])
+            self._result = replace(self._result, extras={"classes": names})
+
+
+def _checked_exposure(x: Any, exposure: Any, count: int) -> np.ndarray:
+    amounts = positive_array(1.0 if exposure is None else in_order_of(x, exposure), "exposure")
+    if amounts.shape not in ((), (count,)):
+        raise ValueError(
+            f"exposure has shape {amounts.shape}; give one number, or one for each of the "
+            f"{count} points"
+        )
+    return np.broadcast_to(amounts, count).copy()
+
+
+@torch.no_grad()
+def _revive(start: CollapsedSearch, least: float) -> None:
+    """Raise a variance that the stand-in regression let vanish, as its gradient vanishes too."""
+    shortfall = least / start.kernel.typical_variance(start.data.points)
+    for raw in start.kernel.scale_parameters():
+        raw += max(np.log(shortfall), 0.0)
