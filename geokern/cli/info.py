@@ -1,9 +1,10 @@
 """`geokern info`: what a file holds, and what is odd about it."""
 
+import sys
 from argparse import Namespace
 from contextlib import suppress
 
-from geokern.cli.messages import printable
+from geokern.cli.messages import show
 from geokern.cli.spaces import SPACE_OPTIONS, load_space, read_edges, refuse_options, space_kind
 from geokern.cli.surveys import Survey, survey_cloud, survey_graph, survey_mesh, survey_table
 from geokern.io import FileError, read_archive, read_locations
@@ -15,7 +16,7 @@ def run(options: Namespace) -> None:
     facts, oddities = _survey(options.file, options)
     lines = [options.file, *(f"  {name:<16} {value}" for name, value in facts.items())]
     lines += [f"  {'odd':<16} {what}: {n:,} ({effect})" for n, what, effect in oddities if n]
-    print(printable("\n".join(lines)))
+    show("\n".join(lines), sys.stdout)
 
 
 def is_archive(path: str) -> bool:

@@ -51,11 +51,12 @@ def write_result(
     """Write `fields` beside the columns `places`, or on the vertices of the space."""
     if _ending(path) not in _SURFACES:
         write_table(path, {**places, **fields})
-    elif isinstance(space, Mesh):
-        write_mesh(path, space.vertices, space.faces, fields)
     else:
-        assert isinstance(space, PointCloud)
-        write_mesh(path, space.points, [], fields)
+        assert isinstance(space, Mesh | PointCloud)
+        surface = (space.vertices, space.faces) if isinstance(space, Mesh) else (space.points, [])
+        # These formats hold no text, so named classes are left to their probabilities.
+        numeric = {name: field for name, field in fields.items() if field.dtype.kind in "biuf"}
+        write_mesh(path, *surface, numeric)
     note(f"wrote {path}")
 
 

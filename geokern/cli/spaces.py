@@ -4,6 +4,8 @@ from argparse import Namespace
 from collections.abc import Iterable
 from functools import partial
 
+from geokern.cli.lookalikes import lookalikes
+from geokern.cli.messages import counted, naming, note
 from geokern.cli.tables import node_positions
 from geokern.io import GraphData, kind_of, read_graph
 from geokern.spaces import DiscreteSpace, Graph, Mesh, PointCloud
@@ -26,14 +28,20 @@ def space_kind(path: str, options: Namespace) -> str:
 
 def load_space(path: str, options: Namespace) -> DiscreteSpace:
     kind = space_kind(path, options)
-    if kind == "mesh":
-        return Mesh.load(path, not options.no_weld, options.max_distance)
-    if kind == "points":
-        return PointCloud.load(path, **given(options, ["neighbors"]))
-    data = read_edges(path, options)
-    build = partial(Graph, data.adjacency, bool(options.normalized), nodes=data.nodes)
-    table = getattr(options, "positions", None)
-    return build(positions=node_positions(table, build()) if table else data.positions)
+    with naming(path):
+        if kind == "mesh":
+            return Mesh.load(path, not options.no_weld, options.max_distance)
+        if kind == "points":
+            return PointCloud.load(path, **given(options, ["neighbors"]))
+        data = read_edges(path, options)
+        build = partial(Graph, data.adjacency, bool(options.normalized), nodes=data.nodes)
+        graph = build(positions=data.positions)
+    if pairs := lookalikes(graph.nodes):
+        note(f"{path}: {pairs[0]} are separate nodes ({counted(len(pairs), 'such pair')})")
+    if (table := getattr(options, "positions", None)) is None:
+        return graph
+    with naming(table):
+        return build(positions=node_positions(table, graph))
 
 
 def read_edges(path: str, options: Namespace) -> GraphData:

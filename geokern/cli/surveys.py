@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
+from geokern.cli.lookalikes import lookalikes
 from geokern.io import GraphData, Locations
 from geokern.spaces import Graph, Mesh, PointCloud, welding
 
@@ -77,12 +78,18 @@ def survey_graph(data: GraphData) -> Survey:
         "weights": _span(weights),
         "positions": "none" if graph.positions is None else f"{graph.positions.shape[1]}D",
     }
+    pairs = lookalikes(graph.nodes)
     faint = (weights * _WIDE_WEIGHTS < weights.max(initial=0)).sum() // 2
     return Survey(
         facts,
         [
             ((degrees == 0).sum(), "isolated nodes", "each is a part of its own"),
             (int(np.count_nonzero(data.adjacency.diagonal())), "self-loops", "they are ignored"),
+            (
+                len(pairs),
+                "labels that look like others",
+                f"{''.join(pairs[:1])} are separate nodes",
+            ),
             (faint, "edges a million times weaker than the strongest", "weights are affinities"),
             _separate(parts),
         ],

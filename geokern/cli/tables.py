@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from geokern.cli.lookalikes import appearance
+from geokern.cli.messages import naming
 from geokern.io import Locations, Observations, read_locations, read_observations
 from geokern.spaces import DiscreteSpace, Euclidean, Graph, Mesh, Space
 
@@ -13,12 +15,10 @@ _COLUMNS = {"vertex": "a 'vertex' column", "node": "node labels", "position": "x
 
 def points_in(path: str, table: Locations | Observations, space: Space | None) -> Any:
     """The table's places as points that `space` has accepted."""
-    try:
+    with naming(path):
         points = _points(table, space)
         assert space is not None
         space.locate(points)
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
     return points
 
 
@@ -68,7 +68,13 @@ def _nodes(labels: list[str], graph: Graph) -> list:
     if unknown := [label for label in labels if label not in node_of]:
         raise ValueError(
             f"the graph has no node {unknown[0]!r} ({len(unknown):,} of {len(labels):,} rows name "
-            f"no node); write labels exactly as the graph does, such as "
-            f"{', '.join(map(repr, list(node_of)[:3]))}"
+            f"no node); write labels exactly as the graph does{_hint(unknown[0], list(node_of))}"
         )
     return [node_of[label] for label in labels]
+
+
+def _hint(label: str, known: list[str]) -> str:
+    for other in known:
+        if appearance(other) == appearance(label):
+            return f": {other!a}, not {label!a}"
+    return f", such as {', '.join(map(repr, known[:3]))}"

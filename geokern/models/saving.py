@@ -8,12 +8,20 @@ from geokern import __version__
 from geokern.io import read_archive, write_archive
 from geokern.io.failures import FilePath, reading
 from geokern.models.base import Model
+from geokern.models.deep import DeepGP
 from geokern.models.encoding import Decoder, Encoder
 from geokern.models.exact import ExactGP
 from geokern.models.records import build, describe
+from geokern.models.sparse import SparseGP
+from geokern.models.variational import VariationalGP
 
 _FORMAT, _VERSION = "geokern model", 1
-_MODELS: dict[str, Any] = {"ExactGP": ExactGP}
+_MODELS: dict[str, Any] = {
+    "ExactGP": ExactGP,
+    "SparseGP": SparseGP,
+    "VariationalGP": VariationalGP,
+    "DeepGP": DeepGP,
+}
 
 
 def save(model: Model, path: FilePath) -> None:
@@ -67,7 +75,8 @@ def _by_name(classes: Any) -> dict[str, type]:
 
 def _about(model: Model) -> dict[str, str]:
     """Lines for people, which `geokern info` shows without building the model."""
-    about = {"model": type(model).__name__, "kernel": repr(model.kernel)}
+    layers = getattr(model, "kernels", [model.kernel])
+    about = {"model": type(model).__name__, "kernel": " then ".join(map(repr, layers))}
     if isinstance(model.noise_variance, float):
         about["noise variance"] = f"{model.noise_variance:.6g}"
     return about | {"observations": f"{len(model.values):,}" if model.is_fitted else "not fitted"}

@@ -1,0 +1,93 @@
+"""Small fitted models, each with points to ask it about.
+
+The `.gk` files beside this one are what users have on disk, so they are never made again.
+`python -m tests.models.saved.examples` adds the files of new examples only.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+import geokern as gk
+from tests.shapes import grid_graph, icosphere
+
+LABELS = [f"{number:03}" for number in range(12)]
+TIMES = np.linspace(0, 6, 24)
+WAVE = np.sin(TIMES) + np.random.default_rng(0).normal(0, 0.1, 24)
+
+
+def streets():
+    return gk.Graph(grid_graph(4, 3), normalized=True, nodes=LABELS)
+
+
+def exact_mesh():
+    vertices, faces = icosphere(1)
+    kernel = gk.Matern(gk.Mesh(vertices, faces), learn_nu=True)
+    return gk.ExactGP(kernel).fit(0.99 * vertices[:24], vertices[:24, 2] + 0.2 * WAVE)
+
+
+def exact_cloud():
+    points = icosphere(1)[0]
+    kernel = gk.Heat(gk.PointCloud(points, neighbors=8), modes=9)
+    model = gk.ExactGP(kernel, noise_variance=np.linspace(0.1, 0.2, 24), mean="zero")
+    return model.fit(np.arange(24), points[:24, :2])
+
+
+def exact_algebra():
+    line, box = gk.Euclidean(1), gk.Euclidean(2, bounds=(-9, 9))
+    daily = gk.Matern(streets()).on("node") * gk.Periodic(line, 6).freeze("period").on("hour")
+    trend = 0.5 * gk.Linear(line, offset=3).on("hour") ** 2 + gk.Constant()
+    weather = gk.Matern(box, lengthscale=[1, 2], modes=6).on(["hour", "wind"])
+    x = {"node": LABELS * 2, "hour": TIMES, "wind": np.cos(5 * TIMES)}
+    return gk.ExactGP(daily + trend + weather).fit(x, WAVE, optimize=False)
+
+
+def sparse():
+    return gk.SparseGP(gk.Matern(gk.Euclidean(1)), inducing=5).fit(TIMES, WAVE)
+
+
+def variational_classes():
+    model = gk.VariationalGP(gk.Matern(streets()), inducing=6, likelihood="categorical")
+    return model.fit(LABELS, np.repeat([10, 20, 30], 4), optimize=False)
+
+
+def variational_counts():
+    model = gk.VariationalGP(gk.Heat(gk.Euclidean(1)), inducing=TIMES[::6], likelihood="poisson")
+    return model.fit(TIMES, np.round(6 + 4 * WAVE), optimize=False, exposure=1 + TIMES)
+
+
+def deep():
+    layers = [gk.Matern(streets()), gk.Heat(gk.Euclidean(2))]
+    return gk.DeepGP(layers, inducing=5).fit(LABELS * 2, WAVE, optimize=False)
+
+
+EXAMPLES = {
+    "sparse": (sparse, [0.3, 7.0]),
+    "variational_classes": (variational_classes, ["000", "007"]),
+    "variational_counts": (variational_counts, [0.3, 7.0]),
+    "deep": (deep, ["000", "007"]),
+    "exact_mesh": (exact_mesh, [[0, 0.6, 0.8], [1, 0, 0]]),
+    "exact_cloud": (exact_cloud, [3, 30, 41]),
+    "exact_algebra": (exact_algebra, {"node": ["007", "011"], "hour": [1, 7], "wind": [0, 2]}),
+}
+
+
+def results(model, x, samples=False):
+    prediction = model.predict(x)
+    arrays = {"mean": prediction.mean, "std": prediction.std}
+    if prediction.noise_variance is not None:
+        arrays["total_std"] = prediction.total_std
+    if prediction.probabilities is not None:
+        arrays["probabilities"] = prediction.probabilities
+    if samples:
+        arrays["samples"] = model.sample(2, seed=3)(x)
+    return {name: array.tolist() for name, array in arrays.items()}
+
+
+if __name__ == "__main__":
+    for name, (fit, x) in EXAMPLES.items():
+        if not (file := Path(__file__).with_name(f"{name}.gk")).exists():
+            model = fit()
+            model.save(file)
+            file.with_suffix(".json").write_text(json.dumps(results(model, x)) + "\n")
