@@ -19,9 +19,12 @@ def compact(values: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(values, np.float32 if safe else np.float64)
 
 
-def scatter(positions: np.ndarray, **style: Any) -> Trace:
-    """Markers or lines at `positions` `(n, 2)` or `(n, 3)`."""
-    flat = "scatter" if len(positions) <= _MOST_SVG_POINTS else "scattergl"
+def scatter(positions: np.ndarray, load: int | None = None, /, **style: Any) -> Trace:
+    """Markers or lines at `positions` `(n, 2)` or `(n, 3)`, in a panel of `load` points in all.
+
+    WebGL is drawn over SVG whatever the order, so a panel's traces must agree on one of them.
+    """
+    flat = "scatter" if (load or len(positions)) <= _MOST_SVG_POINTS else "scattergl"
     columns = dict(zip("xyz", map(compact, positions.T), strict=False))
     return {"type": "scatter3d" if "z" in columns else flat, "mode": "markers"} | columns | style
 
@@ -35,8 +38,12 @@ def reading(name: str, key: str, values: np.ndarray, scale: Scale) -> tuple[str,
     """The hover line for the values that a trace holds as `key`, and what it adds to the trace."""
     if not scale.classes:
         return f"{name}: %{{{key}:.5~g}}", {}
+    return f"{name}: %{{text}}", {"text": _class_names(values, scale)}
+
+
+def _class_names(values: np.ndarray, scale: Scale) -> np.ndarray:
     names = np.array([*scale.classes, ""], dtype=object)
-    return f"{name}: %{{text}}", {"text": names[np.nan_to_num(values, nan=-1).astype(int)]}
+    return names[np.nan_to_num(values, nan=-1).astype(int)]
 
 
 class Canvas(ABC):
@@ -47,12 +54,16 @@ class Canvas(ABC):
         view: The layout of a panel's scene or axes.
         shape: The height of the picture over its width.
         dot: The diameter in pixels of an observation's marker, when there are few.
+        blank: The fill of a marker that shows only where an observation is.
+        load: How many points a panel draws, if it is made of points.
     """
 
     x: Any = None
     view: dict[str, Any]
     shape: float
     dot = 8.0
+    blank = "white"
+    load: int | None = None
 
     @abstractmethod
     def align(self, values: Any) -> np.ndarray:
@@ -91,19 +102,23 @@ class Canvas(ABC):
     def marks(
         self, points: np.ndarray, values: np.ndarray, scale: Scale, name: str, colored: bool
     ) -> Trace:
-        """Observations at located points: in the colours of `scale`, or as plain white dots."""
+        """Observations at located points: in the colours of `scale`, or blank."""
         positions, where, labels = self.place(points)
-        size = self.dot * float(np.clip((150 / len(points)) ** 0.4, 0.2, 1))
+        size = self.dot * crowding(len(points))
         fill = {"color": compact(values), "coloraxis": "coloraxis"}
-        marker = fill if colored else {"color": "white"}
-        marker |= {"size": size if colored else 0.7 * size}
+        marker: Trace = fill if colored else {"color": self.blank}
+        marker |= {"size": size if colored or self.blank != "white" else 0.7 * size}
         marker |= {"line": {"color": INK, "width": 1.2 * (size > self.dot / 3)}}
-        line, texts = reading(f"observed {name}", "meta", values, scale)
-        if not texts:
-            line, texts = f"observed {name}: %{{text}}", {"text": np.char.mod("%.5g", values)}
+        shown = _class_names(values, scale) if scale.classes else np.char.mod("%.5g", values)
         style = {"name": "observations", "legendgroup": "observations", "marker": marker}
-        return scatter(positions, hovertemplate=hover(where, line), **style | labels | texts)
+        text = hover(where, f"{name}: %{{text}}")
+        return scatter(positions, self.load, text=shown, hovertemplate=text, **style | labels)
+
+
+def crowding(count: int) -> float:
+    """How much smaller each of `count` markers is drawn than one of a few."""
+    return float(np.clip((150 / max(count, 1)) ** 0.4, 0.15, 1))
 
 
 def is_empty(trace: Trace) -> bool:
-    return not len(trace.get("i", trace["x"]))
+    return not len(trace["i" if "i" in trace else "x"])

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from geokern.models.base import Model
@@ -44,13 +45,13 @@ def calibration(
     expected = prediction.mean if prediction.labels is None else prediction.labels
     if values.shape != expected.shape:
         raise ValueError(f"y has shape {values.shape}; give a value a point, {expected.shape}")
-    if prediction.probabilities is not None:
-        right = prediction.labels == values
-        return arrange([_reliability(prediction.probabilities.max(axis=1), right)], title)
-    std = prediction.std if latent else prediction.total_std
-    known = np.isfinite(values + prediction.mean)
+    known = ~(pd.isna(values) | pd.isna(expected))
     if not known.any():
-        raise ValueError("y has no number at any point; give at least one")
+        raise ValueError("y has no value at any point; give at least one")
+    if prediction.probabilities is not None:
+        right = expected[known] == values[known]
+        return arrange([_reliability(prediction.probabilities[known].max(axis=1), right)], title)
+    std = prediction.std if latent else prediction.total_std
     values, mean, std = values[known], prediction.mean[known], std[known]
     scores = (values - mean) / np.maximum(std, 1e-150)
     return arrange([_agreement(values, mean, std), _coverage(scores), _errors(scores)], title, 3)
@@ -71,7 +72,9 @@ def _held_out(gp: Model | Prediction, x: Any, y: Any) -> tuple[Prediction, Any]:
     prediction = gp.predict()
     if prediction.labels is None:
         return prediction, gp.kernel.whole_space().align(y)
-    return prediction, in_order_of(list(*prediction.points.values()), y)
+    if hasattr(y, "keys"):
+        y = pd.Series(y).reindex(list(*prediction.points.values()))
+    return prediction, y
 
 
 def _view(across: str, up: str, **both: Any) -> dict[str, Any]:
@@ -114,17 +117,17 @@ def _errors(scores: np.ndarray) -> Panel:
     z = np.linspace(-4, 4, 101)
     bell = np.column_stack([z, np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)])
     traces = [bars, scatter(bell, hoverinfo="skip", **_GUIDE)]
-    heading = f"Errors are {np.sqrt(np.mean(scores**2)):.2f} σ"
+    heading = f"RMS error {np.sqrt(np.mean(scores**2)):.3g} σ"
     return Panel(heading, traces, _view("error / σ", "density"), shape=0.85)
 
 
 def _reliability(confidence: np.ndarray, right: np.ndarray) -> Panel:
     """Accuracy against confidence, in up to ten groups of equal size."""
-    order = np.argsort(confidence)[: np.isfinite(confidence).sum()]
+    order = np.argsort(confidence)
     groups = np.array_split(order, int(np.clip(len(order) // 15, 1, 10)))
     means = np.array([[confidence[group].mean(), right[group].mean()] for group in groups])
     style = {"mode": "lines+markers", "line": {"color": LINES[0]}, "marker": {"size": 8}}
     curve = scatter(means, hovertemplate=hover("%{x:.0%} sure, %{y:.0%} right"), **style)
     view = _view("probability of the predicted class", "share right", tickformat=".0%")
-    heading = f"{right[order].mean():.0%} right, {confidence[order].mean():.0%} sure"
+    heading = f"{right.mean():.0%} right, {confidence.mean():.0%} sure"
     return Panel(heading, [_diagonal(min(means.min(), 0.5), 1), curve], view, shape=0.4)

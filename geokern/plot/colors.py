@@ -14,7 +14,10 @@ MISSING = "#c9ced4"
 LINES = ["#2166ac", "#e0701a", "#1b9e77", "#c2308a", "#7560b8", "#8c6d31", "#17a5c4", "#66757f"]
 COVARIANCE = ["#e9edf1", "#fdd98a", "#fd9a44", "#e8432a", "#a50f3c", "#56083f"]
 
-_SIGNED = "RdBu_r"
+# A diverging scale's middle is light grey, so that a shape near zero stands out from the page.
+_SIGNED = ["#0b3d78", "#2166ac", "#4f9bc9", "#a3cbe0", "#e9e7e4"]
+_SIGNED += ["#f5b391", "#dc6e55", "#b2182b", "#750a22"]
+_ERROR = ["#0b5a2c", "#3d9a52", "#a0d39d", "#e9e7e4", "#c2a5cf", "#8a55a0", "#4f1060"]
 _AMOUNT = "Viridis"
 # Magma's darkest end would hide the shading of a surface.
 _UNCERTAINTY = sample_colorscale("Magma", np.linspace(0.18, 0.97, 12).tolist())
@@ -32,7 +35,7 @@ class Scale:
     def axis(self) -> dict[str, Any]:
         """The scale as a plotly colour axis."""
         ticks = {"tickvals": list(range(len(self.classes))), "ticktext": list(self.classes)}
-        bar = ticks if self.classes else {"nticks": 6}
+        bar = ticks if self.classes else {}
         return {"colorscale": self.colors, "cmin": self.low, "cmax": self.high, "colorbar": bar}
 
 
@@ -68,7 +71,7 @@ def uncertainty(*arrays: np.ndarray) -> Scale:
 
 def error(values: np.ndarray) -> Scale:
     """A diverging scale unlike a signal's, which a few outliers do not wash out."""
-    return signed(values, colors="PRGn_r", trim=0.001)
+    return signed(values, colors=_ERROR, trim=0.001)
 
 
 def categories(classes: Sequence[Any]) -> Scale:
@@ -81,3 +84,11 @@ def categories(classes: Sequence[Any]) -> Scale:
         for end in (0, 1)
     ]
     return Scale(steps, -0.5, count - 0.5, [plain(label) for label in classes])
+
+
+VERDICT = Scale(
+    [[0, "#9dbcdc"], [0.5, "#9dbcdc"], [0.5, "#b2182b"], [1, "#b2182b"]],
+    -0.5,
+    1.5,
+    ("right", "wrong"),
+)

@@ -16,6 +16,7 @@ WIDTH = 1000
 """The width in pixels that a figure's own height is chosen for."""
 
 _NOTEBOOK_RENDERERS = {"plotly_mimetype", "jupyterlab", "nteract", "vscode"}  # these run no script
+_CONFIG = {"displaylogo": False, "showSendToCloud": False}
 _LONG = 100  # entries of a list, or characters of an encoded array, that are worth storing once
 
 _SHARE_CAMERA = """
@@ -54,7 +55,7 @@ class Figure(go.Figure):
         The options are those of `plotly.io.to_html`.
         """
         figure = self.to_dict()
-        defaults = {"auto_play": False, "config": {"displaylogo": False}, "validate": False}
+        defaults = {"auto_play": False, "config": dict(_CONFIG), "validate": False}
         theme = figure["layout"].get("template", {}).get("layout", {})
         if options.get("full_html", True) and "height" in theme:
             # A page grows with the window, but never so tall that a shape is cut at its sides.

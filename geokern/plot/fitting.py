@@ -31,7 +31,7 @@ def training(gp: Model, *, title: str | None = None) -> Figure:
         groups.setdefault(column.rpartition("[")[0] if column[-1] == "]" else column, []).append(
             column
         )
-    panels = []
+    panels: list[Panel] = []
     for name, columns in groups.items():
         traces = [_curve(history[c], index, len(columns) > 1) for index, c in enumerate(columns)]
         axis = _axis(history[columns]) if panels else {}
@@ -53,7 +53,12 @@ def pairs(gp: Model, names: Sequence[str] | None = None, *, title: str | None = 
         raise ValueError(f"names is {list(names)}; give two or more of {list(history)}")
     side = len(names) - 1
     figure = Figure().set_subplots(
-        side, side, True, True, horizontal_spacing=0.02, vertical_spacing=0.03
+        side,
+        side,
+        shared_xaxes=True,
+        shared_yaxes=True,
+        horizontal_spacing=0.02,
+        vertical_spacing=0.03,
     )
     steps = {"color": history.index.to_numpy(), "coloraxis": "coloraxis", "size": 6}
     for row, column in product(range(side), repeat=2):
@@ -78,7 +83,7 @@ def pairs(gp: Model, names: Sequence[str] | None = None, *, title: str | None = 
         coloraxis={"colorscale": "Viridis", "colorbar": bar},
         showlegend=False,
         title_text=None if title is None else plain(title),
-        margin={"l": 70, "r": 16, "t": 20 if title is None else 56, "b": 56},
+        margin={"l": 70, "r": 16, "t": 32 if title is None else 56, "b": 56},
     )
 
 
@@ -89,7 +94,8 @@ def relevance(gp: Model, names: Sequence[str] | None = None, *, title: str | Non
     the inputs, in order; by default they come from `k.on(columns)`, or are `x0`, `x1`, ...
     """
     points = to_numpy(fitted(gp).points)
-    found, scales = [], 0
+    found: list[tuple[Any, float, float]] = []
+    scales = 0
     for (leaf, where), read in zip(gp.kernel.placed(), _columns(gp.kernel), strict=True):
         if isinstance(leaf, SpectralKernel) and isinstance(leaf.space, Euclidean):
             lengths = np.broadcast_to(leaf.lengthscale, leaf.width)
@@ -144,7 +150,11 @@ def _curve(values: pd.Series, index: int, listed: bool) -> dict[str, Any]:
     name = _words(str(values.name))
     line = {"color": LINES[index % len(LINES)], "width": 2}
     line["dash"] = ("solid", "dash", "dot")[index // len(LINES) % 3]
-    style = {"name": name, "legendgroup": name if listed else None, "marker": {"size": 5}}
+    style: dict[str, Any] = {
+        "name": name,
+        "legendgroup": name if listed else None,
+        "marker": {"size": 5},
+    }
     style |= {"mode": "lines+markers" if len(values) <= 40 else "lines", "line": line}
     text = hover("step %{x}", f"{name}: %{{y:.6~g}}")
     return scatter(np.column_stack([values.index, values]), hovertemplate=text, **style)
@@ -155,9 +165,8 @@ def _axis(table: pd.DataFrame) -> dict[str, Any]:
     low, high = table.min(axis=None), table.max(axis=None)
     if not 0 < 10 * low < high:
         return {}
-    return {"type": "log"} | (
-        {"dtick": 1} if 50 * low < high < 1e6 * low else {"minorloglabels": "complete"}
-    )
+    decades = "D2" if high < 300 * low else int(np.log10(high / low) // 6 + 1)
+    return {"type": "log", "dtick": decades, "tickformat": "~g"}
 
 
 def _words(name: str) -> str:

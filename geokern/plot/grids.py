@@ -38,7 +38,7 @@ class Line(Coordinates):
     shape = 0.42
 
     def __init__(self, bounds: np.ndarray, x: np.ndarray | None = None) -> None:
-        self.x = np.linspace(*bounds[0], _LINE_POINTS)[:, None] if x is None else x
+        self.x = np.linspace(bounds[:, 0], bounds[:, 1], _LINE_POINTS) if x is None else x
         self.order = np.argsort(self.x[:, 0], kind="stable")
         self.view = {"xaxis": {"title": {"text": "x"}}}
 
@@ -70,7 +70,7 @@ class Scattered(Coordinates):
     dot = 7.0
 
     def __init__(self, bounds: np.ndarray, x: np.ndarray) -> None:
-        self.x = x
+        self.x, self.load = x, len(x)
         width, height = np.diff(bounds).ravel()
         x_axis, y_axis = (
             {"range": side, "constrain": "domain", "showgrid": False} for side in bounds.tolist()
@@ -85,7 +85,11 @@ class Scattered(Coordinates):
         line, texts = reading(name, "marker.color", values[known], scale)
         size = float(np.clip(330 / len(values) ** 0.5, 3, 12))
         marker = {"color": compact(values[known]), "coloraxis": "coloraxis", "size": size}
-        return [scatter(self.x[known], marker=marker, hovertemplate=hover(_XY, line), **texts)]
+        return [
+            scatter(
+                self.x[known], self.load, marker=marker, hovertemplate=hover(_XY, line), **texts
+            )
+        ]
 
 
 class Plane(Scattered):
@@ -94,6 +98,7 @@ class Plane(Scattered):
     def __init__(self, bounds: np.ndarray) -> None:
         self.ticks = [np.linspace(low, high, _PLANE_POINTS) for low, high in bounds]
         super().__init__(bounds, np.stack(np.meshgrid(*self.ticks), axis=-1).reshape(-1, 2))
+        self.load = None
 
     def sheet(self, values: np.ndarray) -> Trace:
         """The `x`, `y` and `z` of a contour or surface trace."""

@@ -11,7 +11,7 @@ from geokern.plot.figure import WIDTH, Figure, plain
 Trace = dict[str, Any]
 
 _MOST_SCENES = 16  # browsers allow a page this many WebGL contexts
-_HEADING, _BAR, _TICKS, _SIDE = 34, 48, 50, 16  # pixels
+_TOOLS, _HEADING, _BAR, _TICKS, _SIDE = 24, 34, 42, 24, 16  # pixels
 _AXIS = {
     "gridcolor": "#eceff2",
     "linecolor": "#aab3bc",
@@ -34,6 +34,7 @@ THEME = {
     "title": {"x": 0.015, "y": 1, "yanchor": "top", "pad": {"t": 16}, "font": {"size": 18}},
     "legend": {"orientation": "h", "x": 0.5, "xanchor": "center", "itemsizing": "constant"}
     | {"yref": "container", "y": 0, "yanchor": "bottom"},
+    "modebar": {"remove": ["select2d", "lasso2d", "autoScale2d", "resetCameraLastSave3d"]},
     "xaxis": _AXIS,
     "yaxis": _AXIS,
 }
@@ -72,7 +73,7 @@ def grid(count: int, shape: float) -> tuple[int, int]:
         return min(WIDTH / columns * shape, (420 + 130 * rows) / rows, 520)
 
     def merit(columns: int) -> float:
-        return size(columns) * (1 - 0.1 * (-count % columns)) * 0.85 ** math.ceil(count / columns)
+        return size(columns) * (1 - 0.2 * (-count % columns)) * 0.85 ** math.ceil(count / columns)
 
     columns = max(range(1, min(count, 5) + 1), key=merit)
     return columns, round(max(size(columns), 130))
@@ -102,14 +103,15 @@ def compose(
         x, y = page.domain(index)
         place = _place(layout, panel, x, y)
         color_axis = _numbered("coloraxis", 0 if one_bar else index)
-        data += [_recolored(trace, color_axis) | place for trace in panel.traces]
+        zoom = 1.0 if panel.has_ticks else page.zoom
+        data += [_adapted(trace, color_axis, zoom) | place for trace in panel.traces]
         if panel.scale is not None:
             layout[color_axis] = axis = panel.scale.axis()
             axis["colorbar"] |= _SIDE_BAR if one_bar else page.bar(x, y)
         if panel.title:
             layout["annotations"].append(_heading(panel.title, x, y))
     layout["showlegend"] = _list_once(data)
-    margin = {"l": page.side, "r": _SIDE, "t": _HEADING + 6 + 36 * (title is not None)}
+    margin = {"l": page.side, "r": _SIDE, "t": _TOOLS + _HEADING + 20 * (title is not None)}
     margin["b"] = page.foot + 8 + 28 * layout["showlegend"]
     height = page.height + margin["t"] + margin["b"]
     layout |= {"margin": margin, "template": {"layout": THEME | {"height": height}}}
@@ -127,24 +129,27 @@ class _Page:
         self.columns, self.cell = grid(self.count, panels[-1].shape)
         if columns is not None:
             self.columns, self.cell = columns, round(min(WIDTH / columns * panels[-1].shape, 440))
-        self.ticks = _TICKS * any(panel.has_ticks for panel in panels)
-        self.side = 60 if self.ticks else _SIDE
+        # Axes need a line of room for their ticks, and one more for their titles.
+        lines = max(panel.has_ticks + ("title" in panel.view.get("xaxis", {})) for panel in panels)
+        self.ticks, self.side = _TICKS * lines, _SIDE + _TICKS * lines
+        self.gap = 0.01 + 0.032 * lines
+        self.zoom = min(self.cell / panels[-1].shape ** 0.5 / 560, 1) ** 0.8
         self.foot = self.ticks + _BAR * bars
         self.step = self.cell + self.foot + _HEADING
         self.height = (math.ceil(self.count / self.columns) - 1) * self.step + self.cell
 
     def domain(self, index: int) -> tuple[list[float], list[float]]:
         row, column = divmod(index, self.columns)
-        gap = 0.06 if self.ticks else 0.01
-        step = (1 + gap) / self.columns
+        step = (1 + self.gap) / self.columns
         empty = max((row + 1) * self.columns - self.count, 0)
         left, top = (column + empty / 2) * step, 1 - row * self.step / self.height
-        return [left, min(left + step - gap, 1)], [max(top - self.cell / self.height, 0), top]
+        return [left, min(left + step - self.gap, 1)], [max(top - self.cell / self.height, 0), top]
 
     def bar(self, x: list[float], y: list[float]) -> dict[str, Any]:
-        below = y[0] - 0.6 * self.ticks / self.height
+        below = y[0] - self.ticks / self.height
         where = {"x": sum(x) / 2, "y": below, "len": 0.8 * (x[1] - x[0]), "yanchor": "top"}
-        return _SIDE_BAR | where | {"orientation": "h", "thickness": 9, "ypad": 4, "tickangle": 0}
+        ticks = {"nticks": 4 if self.columns > 3 else 6, "tickfont": {"size": 11}}
+        return _SIDE_BAR | where | ticks | {"orientation": "h", "thickness": 9, "ypad": 4}
 
 
 def _numbered(name: str, index: int) -> str:
@@ -168,10 +173,16 @@ def _place(layout: dict[str, Any], panel: Panel, x: list[float], y: list[float])
     return {"xaxis": _numbered("x", index), "yaxis": _numbered("y", index)}
 
 
-def _recolored(trace: Trace, axis: str) -> Trace:
-    if "coloraxis" in trace.get("marker", {}):
-        return trace | {"marker": trace["marker"] | {"coloraxis": axis}}
-    return trace | {"coloraxis": axis} if "coloraxis" in trace else trace
+def _adapted(part: Trace, color_axis: str, zoom: float) -> Trace:
+    """A trace or its marker, on this colour axis and with markers scaled to a smaller panel."""
+    part = dict(part)
+    if "coloraxis" in part:
+        part["coloraxis"] = color_axis
+    if "size" in part:
+        part["size"] *= zoom
+    if "marker" in part:
+        part["marker"] = _adapted(part["marker"], color_axis, zoom)
+    return part
 
 
 def _heading(text: str, x: list[float], y: list[float]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from geokern.models.base import Model, to_numpy
 from geokern.models.prediction import Prediction
+from geokern.models.variational import VariationalGP
 from geokern.plot import colors
 from geokern.plot.canvas import Canvas, hover, scatter
 from geokern.plot.colors import INK, LINES, Scale
@@ -123,7 +124,10 @@ def _belief(
     total = None if prediction.noise_variance is None else pick(prediction.total_std)
     samples = pick(gp.sample(3 if isinstance(canvas, Line) else 1, seed)(canvas.x))
     mean, std = pick(prediction.mean), pick(prediction.std)
-    return _Belief(name, mean, std, total, samples, points, pick(gp.values))
+    observed = pick(gp.values)
+    if isinstance(gp, VariationalGP):  # a count is drawn as the rate that the mean is of
+        observed = observed / gp._fit.extras.get("exposure", 1.0)
+    return _Belief(name, mean, std, total, samples, points, observed)
 
 
 def _maps(canvas: Canvas, belief: _Belief, heading: str) -> list[Panel]:
@@ -132,7 +136,7 @@ def _maps(canvas: Canvas, belief: _Belief, heading: str) -> list[Panel]:
     wide = [belief.samples, belief.observed, *([] if truth is None else [truth])]
     scale = colors.signal(belief.mean, *(np.array(colors.span(v, trim=0.005)) for v in wide))
     filled, dots = (
-        canvas.marks(belief.points, belief.observed, scale, name, colored)
+        canvas.marks(belief.points, belief.observed, scale, f"observed {name}", colored)
         for colored in (True, False)
     )
     on_mean = filled if len(belief.points) <= _MOST_MARKS else None
@@ -140,10 +144,12 @@ def _maps(canvas: Canvas, belief: _Belief, heading: str) -> list[Panel]:
     deviations = {"Standard deviation": belief.std}
     if isinstance(canvas, Plane) and belief.total_std is not None:
         deviations = {"Latent deviation": belief.std, "Total deviation": belief.total_std}
-        deviations["Noise (total − latent)"] = belief.total_std - belief.std
     spread = colors.uncertainty(*deviations.values())
     for text, values in deviations.items():
         panels.append(canvas.panel(text, values, spread, "deviation", dots))
+    if len(deviations) > 1:
+        noise = deviations["Total deviation"] - belief.std
+        panels.append(canvas.panel("Noise (total − latent)", noise, colors.uncertainty(noise)))
     panels.append(canvas.panel("A sample", belief.samples[0], scale, "sample"))
     if truth is not None:
         error = belief.mean - truth
@@ -171,7 +177,7 @@ def _bands(line: Line, belief: _Belief) -> Panel:
 
 def _raised(points: np.ndarray, heights: np.ndarray, name: str, size: float) -> Trace:
     """Observations drawn at the height of their values."""
-    *across, up = "xyz"[: points.shape[1] + 1]
+    *across, up = ["x", "y", "z"][: points.shape[1] + 1]
     lines = [f"{axis}: %{{{axis}:.5~g}}" for axis in across] + [f"{name}: %{{{up}:.5~g}}"]
     marker = {"color": INK, "size": size * float(np.clip((200 / len(points)) ** 0.3, 0.4, 1))}
     style = {"name": "observations", "legendgroup": "observations", "marker": marker}
@@ -187,25 +193,25 @@ def _relief(plane: Plane, belief: _Belief, scale: Scale | None) -> Panel:
     traces += [plane.sheet(belief.mean + side * belief.std) | sheet for side in (-2, 2)]
     traces.append(_raised(belief.points, belief.observed, belief.name, 2))
     small = {"tickfont": {"size": 9}, "nticks": 4, "gridcolor": "#dde2e7", "showspikes": False}
+    small |= {"zeroline": False, "showbackground": True, "backgroundcolor": "#f6f8f9"}
     names = {"xaxis": "x", "yaxis": "y", "zaxis": ""}
     scene: dict[str, Any] = {axis: small | {"title": {"text": t}} for axis, t in names.items()}
     sides = np.array([0.85, plane.shape]) / max(0.85, plane.shape)
     scene["aspectratio"] = {"x": sides[0], "y": sides[1], "z": 0.65}
-    scene["camera"] = {"eye": {"x": -0.85, "y": -1.55, "z": 0.75}, "center": {"z": -0.15}}
+    scene["camera"] = {"eye": {"x": -0.75, "y": -1.5, "z": 0.95}, "center": {"z": -0.12}}
     return Panel("Mean ± 2σ", traces, {"scene": scene | {"aspectmode": "manual"}}, scale)
 
 
 def _class_panels(
-    canvas: Canvas, prediction: Prediction, points: np.ndarray, observed: np.ndarray, truth: Any
+    canvas: Canvas, prediction: Prediction, points: np.ndarray, codes: np.ndarray, truth: Any
 ) -> list[Panel]:
     assert prediction.probabilities is not None and prediction.classes is not None
     chances, classes = prediction.probabilities, pd.Index(prediction.classes)
     scale = colors.categories(classes.tolist())
-    codes = classes.get_indexer(observed).astype(float)
     if isinstance(canvas, Line):
         return [_class_curves(canvas, chances, scale, points, codes)]
     best = np.where(np.isnan(chances[:, 0]), np.nan, chances.argmax(axis=1))
-    filled, dots = (canvas.marks(points, codes, scale, "class", fill) for fill in (True, False))
+    filled, dots = (canvas.marks(points, codes, scale, "observed", fill) for fill in (True, False))
     sure = Scale("Viridis", 1 / len(classes), 1)
     panels = [
         canvas.panel("Most probable class", best, scale, "class", filled),
@@ -215,7 +221,7 @@ def _class_panels(
         true = canvas.one_field(_class_numbers(truth, classes), "truth")
         wrong = np.where(np.isnan(true + best), np.nan, true != best)
         panels.append(canvas.panel("Truth", true, scale, "truth"))
-        panels.append(canvas.panel("Errors", wrong, colors.categories(["right", "wrong"]), "class"))
+        panels.append(canvas.panel("Errors", wrong, colors.VERDICT, "class"))
     return panels
 
 

@@ -119,7 +119,7 @@ def eigenfunctions(
         raise ValueError("which is empty; give a count, or the numbers of eigenfunctions")
     pairs = space.eigenpairs(max(numbers) + 1)
     functions = pairs.vectors if hasattr(pairs, "vectors") else pairs(canvas.x)
-    scale = colors.signed(functions[:, numbers], trim=0.002 * isinstance(space, Graph))
+    scale = colors.signed(functions[:, numbers], trim=0.01 * isinstance(space, Graph))
     headings = [f"φ<sub>{number}</sub>,  λ = {pairs.values[number]:.4g}" for number in numbers]
     shown = zip(headings, functions[:, numbers].T, strict=True)
     return arrange([canvas.panel(text, values, scale) for text, values in shown], title)

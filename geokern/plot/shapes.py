@@ -5,17 +5,18 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from geokern.plot.canvas import Canvas, compact, hover, reading, scatter
+from geokern.plot.canvas import Canvas, compact, crowding, hover, reading, scatter
 from geokern.plot.colors import MISSING, Scale
 from geokern.plot.figure import plain
 from geokern.plot.panels import Trace
 from geokern.plot.views import flat_view, solid_view
 from geokern.spaces import DiscreteSpace, Graph, Mesh
 
+_LIFT = 0.008  # of the longest side: about a marker's radius
 _LIGHT = {
-    "lighting": {"ambient": 0.58, "diffuse": 0.52, "specular": 0.06, "roughness": 0.6}
+    "lighting": {"ambient": 0.52, "diffuse": 0.56, "specular": 0.06, "roughness": 0.6}
     | {"fresnel": 0.05, "vertexnormalsepsilon": 0, "facenormalsepsilon": 0},
-    "lightposition": {"x": -3e4, "y": 5e4, "z": 1e5},
+    "lightposition": {"x": -5e4, "y": 7e4, "z": 1e5},
 }
 
 
@@ -24,7 +25,7 @@ class Dots(Canvas):
 
     word = "point"
 
-    def __init__(self, space: DiscreteSpace, positions: np.ndarray) -> None:
+    def __init__(self, space: DiscreteSpace, positions: np.ndarray, terrain: bool = False) -> None:
         self.space = space
         self.used = np.flatnonzero(space.point_of_vertex >= 0)
         positions = positions[self.used]
@@ -32,21 +33,31 @@ class Dots(Canvas):
         # WebGL works in single precision, which has no digits left at offsets like UTM's.
         if np.abs(positions).max() > 1e4 * np.ptp(positions, axis=0).max():
             positions = positions - positions.mean(axis=0)
-        self.positions = positions
-        self.view, self.shape = (solid_view if self.solid else flat_view)(positions)
+        self.positions, self.load = positions, len(positions)
+        self.view, self.shape = (
+            solid_view(positions, terrain) if self.solid else flat_view(positions)
+        )
         self.labels = self.used.astype(np.uint32)
         self.where = f"{self.word} %{{customdata}}"
-        self.size = float(np.clip(330 / len(positions) ** 0.5, 2, 12))
-        self.dot = max(self.size, 6) if self.solid else max(1.25 * self.size, 7)
+        self.set_sizes(380 / len(positions) ** 0.5)
+        if not self.solid:
+            self.blank = "rgba(0,0,0,0)"  # a ring, through which the node's own colour shows
+
+    def set_sizes(self, pixels: float) -> None:
+        """Size the markers. Those in a scene come out larger, and hide one at the same depth."""
+        self.size = float(np.clip(pixels, 3, 16)) * (0.6 if self.solid else 1)
+        self.dot = max((2.4 if self.solid else 1.4) * self.size, 8)
 
     def align(self, values: Any) -> np.ndarray:
-        return self.space.align(values(np.arange(len(self.space))) if callable(values) else values)
+        # What stands at a vertex that is not drawn must not stretch a colour scale.
+        return self.space.spread(self.space.align(values)[self.used])
 
     def draw(self, values: np.ndarray, scale: Scale, name: str) -> list[Trace]:
         values = values[self.used]
         known = np.isfinite(values)
         blank = scatter(
             self.positions[~known],
+            self.load,
             marker={"color": MISSING, "size": 0.7 * self.size},
             customdata=self.labels[~known],
             hovertemplate=hover(self.where, "no value"),
@@ -62,7 +73,7 @@ class Dots(Canvas):
         # Without a rim, the pale middle of a diverging scale would vanish into the page.
         marker["line"] = {"color": "#8794a1", "width": 0.5 * (size > 4 and not self.solid)}
         style = {"customdata": self.labels[chosen], "hovertemplate": hover(self.where, line)}
-        return scatter(self.positions[chosen], marker=marker, **style | texts)
+        return scatter(self.positions[chosen], self.load, marker=marker, **style | texts)
 
     def place(self, points: np.ndarray) -> tuple[np.ndarray, str, Trace]:
         first = np.unique(self.space.point_of_vertex[self.used], return_index=True)[1]
@@ -81,15 +92,15 @@ class Network(Dots):
         super().__init__(space, positions)
         # Labels go as text, since JavaScript rounds long integers.
         self.labels = np.array([plain(node) for node in space.nodes], dtype=object)
-        self.size = float(np.clip((110 if self.solid else 150) / len(space) ** 0.5, 2.5, 14))
-        self.dot = max(1.25 * self.size, 6)
+        self.set_sizes(210 / len(space) ** 0.5)
         edges = sparse.triu(space.adjacency, format="coo")
         ends = np.full((edges.nnz, 3, positions.shape[1]), np.nan)
         ends[:, 0], ends[:, 1] = self.positions[edges.row], self.positions[edges.col]
-        weight = float(np.clip((3000 / max(edges.nnz, 1)) ** 0.5, 0.12, 1))
-        line = {"color": f"rgba(125,138,150,{0.7 * weight:.2f})", "width": 1 + self.solid}
+        weight = float(np.clip((1500 / max(edges.nnz, 1)) ** 0.5, 0.12, 1))
+        line = {"color": f"rgba(125,138,150,{0.7 * weight:.2f})", "width": 1 + 2 * self.solid}
         path = ends.reshape(-1, positions.shape[1])
-        self.edges = scatter(path, mode="lines", line=line, hoverinfo="skip")
+        self.load = len(path) + len(space)
+        self.edges = scatter(path, self.load, mode="lines", line=line, hoverinfo="skip")
 
     def draw(self, values: np.ndarray, scale: Scale, name: str) -> list[Trace]:
         return [self.edges, *super().draw(values, scale, name)]
@@ -101,8 +112,14 @@ class Surface(Dots):
     word = "vertex"
 
     def __init__(self, space: Mesh) -> None:
-        super().__init__(space, space.vertices)
-        self.dot = 5.0
+        a, b, c = space.vertices[space.faces.T]
+        areas = np.cross(b - a, c - a)
+        super().__init__(
+            space, space.vertices, abs(areas[:, 2].sum()) > 0.9 * abs(areas[:, 2]).sum()
+        )
+        self.dot, self.longest_side = 8.0, np.ptp(self.positions, axis=0).max()
+        rows = space.point_of_vertex[space.faces].ravel()
+        self.normals = np.column_stack([np.bincount(rows, area.repeat(3)) for area in areas.T])
         self.faces = np.searchsorted(self.used, space.faces).astype(np.uint32)
         coordinates = dict(zip("xyz", map(compact, self.positions.T), strict=True))
         self.base = {"type": "mesh3d", "customdata": self.labels} | coordinates | _LIGHT
@@ -126,8 +143,29 @@ class Surface(Dots):
         colored = self.base | style | colors | texts | {"hovertemplate": hover(self.where, line)}
         grey = {"color": MISSING, "hovertemplate": hover(self.where)}
         known[faces] = False  # what is left has a value and no face to show it
-        alone = self.dots(known, values, scale, name, self.dot)
+        alone = self.dots(known, values, scale, name, self.dot * crowding(known.sum()))
+        alone = self._lifted(alone, self.normals[self.space.point_of_vertex[self.used[known]]])
         return [colored, self.base | _corners(self.faces[~complete]) | grey, alone]
+
+    def marks(
+        self, points: np.ndarray, values: np.ndarray, scale: Scale, name: str, colored: bool
+    ) -> Trace:
+        trace = super().marks(points, values, scale, name, colored)
+        return self._lifted(trace, self.space.interpolation(points) @ self.normals)
+
+    def _lifted(self, dots: Trace, normals: np.ndarray) -> Trace:
+        """Markers moved just off the surface, which would cut them, to both of its sides.
+
+        Faces may be flipped, so either side may be the one that is seen.
+        """
+        lengths = np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-300)
+        lift = _LIFT * crowding(len(normals)) * self.longest_side * normals / lengths
+        for axis, offsets in zip("xyz", lift.T, strict=True):
+            dots[axis] = compact(np.concatenate([dots[axis] + offsets, dots[axis] - offsets]))
+        for part, key in ((dots, "text"), (dots, "customdata"), (dots["marker"], "color")):
+            if isinstance(part.get(key), np.ndarray):
+                part[key] = np.tile(part[key], 2)
+        return dots
 
 
 def _corners(faces: np.ndarray) -> Trace:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 _HALF_ANGLE = np.tan(np.pi / 8)  # of plotly's camera, from top to bottom
-_MARGIN = 1.06
+_MARGIN = 1.08
 
 
 def flat_view(positions: np.ndarray) -> tuple[dict[str, Any], float]:
@@ -20,30 +20,41 @@ def flat_view(positions: np.ndarray) -> tuple[dict[str, Any], float]:
     return {"xaxis": x, "yaxis": y | {"scaleanchor": "x"}}, float(np.clip(height / width, 0.3, 2))
 
 
-def solid_view(positions: np.ndarray) -> tuple[dict[str, Any], float]:
+def solid_view(positions: np.ndarray, terrain: bool = False) -> tuple[dict[str, Any], float]:
     """A scene that faces the broad side of `positions` `(n, 3)`, and its height over its width."""
     low, high = positions.min(axis=0), positions.max(axis=0)
     size = float((high - low).max()) or 1.0
     centre, sides = (low + high) / 2, (high - low) / size + 0.02
-    toward, up = _direction(sides, centre)
+    toward, up = _direction(sides, centre, terrain)
     right = np.cross(up, toward)
     right /= np.linalg.norm(right)
     frame = np.array([right, np.cross(toward, right), toward])
     across, upward, depth = frame @ ((positions - centre) / size).T
-    shape = float(np.clip((abs(upward).max() + 0.01) / (abs(across).max() + 0.01), 0.6, 1.6))
-    reach = _MARGIN * np.maximum(abs(upward), abs(across) * shape)
-    eye = toward * max((depth + reach / _HALF_ANGLE).max(), 0.5)
+    shape = float(np.clip((np.ptp(upward) + 0.01) / (np.ptp(across) + 0.01), 0.6, 1.6))
+    sideways, back_wide = _framing(across, depth, _HALF_ANGLE / shape)
+    raised, back_tall = _framing(upward, depth, _HALF_ANGLE)
+    target = np.array([sideways, raised, 0]) @ frame
+    eye = target + toward * max(back_wide, back_tall, 0.5)
     axes = {
         f"{name}axis": {"visible": False, "showspikes": False, "range": [at - half, at + half]}
         for name, at, half in zip("xyz", centre.tolist(), (sides * size / 2).tolist(), strict=True)
     }
-    camera = {"eye": _vector(eye), "up": _vector(up), "center": _vector(np.zeros(3))}
+    camera = {"eye": _vector(eye), "up": _vector(up), "center": _vector(target)}
     scene = {"aspectmode": "manual", "aspectratio": _vector(sides), "camera": camera}
     # A turntable would force z to point up.
     return {"scene": scene | axes | {"dragmode": "turntable" if up[2] else "orbit"}}, shape
 
 
-def _direction(sides: np.ndarray, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _framing(offsets: np.ndarray, depth: np.ndarray, slope: float) -> tuple[float, float]:
+    """The offset and distance of the nearest eye whose wedge of view, `± slope`, holds all."""
+    slope /= _MARGIN
+    high, low = (offsets + slope * depth).max(), (offsets - slope * depth).min()
+    return (high + low) / 2, (high - low) / (2 * slope)
+
+
+def _direction(
+    sides: np.ndarray, centre: np.ndarray, terrain: bool
+) -> tuple[np.ndarray, np.ndarray]:
     """The unit vector toward the eye, a little off the thinnest axis, and the one that is up."""
     thinnest = 2 - int(sides[::-1].argmin())
     up = np.array([0.0, 0.0, 1.0])
@@ -53,8 +64,8 @@ def _direction(sides: np.ndarray, centre: np.ndarray) -> tuple[np.ndarray, np.nd
         toward = np.array([0.25, -1, 0.15])
     elif sides[2] < 0.021:  # a flat sheet
         toward, up = up, np.array([0.0, 1.0, 0.0])
-    elif sides[2] < 0.35 * sides[:2].min():  # terrain
-        toward = np.array([0.15, -0.8, 1])
+    elif terrain or sides[2] < 0.25 * sides[:2].min():
+        toward = np.array([0.3, -0.9, 0.9])
     else:
         toward, up = np.array([0.2, 0.15, 1]), np.array([0.0, 1.0, 0.0])
     return toward / np.linalg.norm(toward), up

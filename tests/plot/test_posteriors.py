@@ -1,0 +1,122 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import geokern as gk
+from tests.plot.reading import headings, limits, positions, traces
+
+SEEN = [3, 17, 30, 44, 58]
+
+
+def conditioned(space, x, y, **options):
+    return gk.ExactGP(gk.Matern(space), **options).fit(x, y, optimize=False)
+
+
+@pytest.fixture(scope="module")
+def gp(sheet):
+    return conditioned(sheet, SEEN, sheet.vertices[SEEN, 0])
+
+
+def test_each_panel_shows_its_quantity(sheet, gp):
+    truth, prediction = sheet.vertices[:, 0], gp.predict()
+    figure = gk.plot.posterior(gp, truth, name="depth", seed=4)
+    expected = {
+        "Mean of depth": prediction.mean,
+        "Standard deviation": prediction.std,
+        "A sample": gp.sample(1, seed=4)()[0],
+        "Truth": truth,
+        "Error (mean − truth)": prediction.mean - truth,
+    }
+    assert headings(figure) == list(expected)
+    for mesh, values in zip(traces(figure, "mesh3d"), expected.values(), strict=True):
+        assert_allclose(mesh.intensity, values[1:], atol=1e-5)
+    assert limits(figure) == limits(figure, "coloraxis3") == limits(figure, "coloraxis4")
+    assert limits(figure)[1] < 10  # the truth at the unused vertex is not drawn
+    assert sum(limits(figure, "coloraxis5")) == 0
+
+
+def test_observations_are_marked_where_they_are(sheet, gp):
+    between = sheet.vertices[sheet.faces[[5, 50]]].mean(axis=1)
+    for model, where in (
+        (gp, sheet.vertices[SEEN]),
+        (conditioned(sheet, between, [1, 2]), between),
+    ):
+        marks = traces(gk.plot.posterior(model), "scatter3d")[0]
+        assert_allclose(positions(marks).reshape(2, -1, 3).mean(axis=0), where, atol=1e-5)
+        assert_allclose(marks.marker.color[: len(where)], model.values, atol=1e-6)
+    assert set(traces(gk.plot.posterior(gp), "scatter3d")[0].customdata) == set(SEEN)
+
+
+def test_a_given_prediction_is_used_and_checked(gp, ring):
+    given = gk.Prediction(np.arange(61.0), np.ones(61))
+    assert_array_equal(gk.plot.posterior(gp, prediction=given).data[0].intensity, given.mean[1:])
+    with pytest.raises(ValueError, match="every vertex"):
+        gk.plot.posterior(gp, prediction=gp.predict(SEEN))
+    model = conditioned(ring, ["a", "f"], [1, 2])
+    with pytest.raises(ValueError, match="in order"):
+        gk.plot.posterior(model, prediction=model.predict(sorted(ring.nodes)))
+
+
+def test_one_of_several_signals_with_known_noise(ring):
+    model = conditioned(ring, ["a", "f"], [[1, 10], [2, 30]], noise_variance=[0.1, 0.2])
+    nodes, marks = gk.plot.posterior(model, signal=1).data[1:3]
+    assert_allclose(nodes.marker.color, model.predict().mean[:, 1], rtol=1e-6)
+    assert (list(marks.customdata), list(marks.text)) == (["a", "f"], ["10", "30"])
+    with pytest.raises(ValueError, match="signal is 2"):
+        gk.plot.posterior(model, signal=2)
+
+
+def test_bands_on_a_line():
+    model = conditioned(gk.Euclidean(1), [0, 1, 3], [1, 2, 0])
+    named = {trace.name: trace for trace in gk.plot.posterior(model, np.cos, bounds=(-1, 5)).data}
+    x = named["mean"].x
+    prediction = model.predict(x)
+    assert (x[0], x[-1]) == (-1, 5)
+    assert_allclose(named["truth"].y, np.cos(x), atol=1e-5)
+    for name, std in (("signal ± 2σ", prediction.std), ("with noise", prediction.total_std)):
+        upper, lower = np.split(named[name].y, 2)
+        assert_allclose(upper, prediction.mean + 2 * std, atol=1e-5)
+        assert_allclose(lower[::-1], prediction.mean - 2 * std, atol=1e-5)
+
+
+def test_sheets_and_contours_on_a_plane():
+    model = conditioned(gk.Euclidean(2), [[0, 0], [1, 3], [2, 1]], [1, 2, 0])
+    figure = gk.plot.posterior(model, lambda x: x[:, 0])
+    mean, lower, upper = traces(figure, "surface")
+    at = model.predict([[mean.x[10], mean.y[50]]])
+    shown = [trace.z[50, 10] for trace in [lower, upper, *traces(figure, "contour")]]
+    del shown[6]  # the sample
+    sheets = [at.mean - 2 * at.std, at.mean + 2 * at.std]
+    deviations = [at.std, at.total_std, at.total_std - at.std]
+    expected = [*sheets, at.mean, *deviations, mean.x[10:11], at.mean - mean.x[10]]
+    assert_allclose(shown, np.ravel(expected), atol=1e-5)
+
+
+def test_a_classifier_shows_classes(ring):
+    model = gk.VariationalGP(gk.Matern(ring, lengthscale=3), likelihood="bernoulli")
+    model.fit(list("abgh"), ["wet", "wet", "dry", "dry"], optimize=False)
+    figure, prediction = gk.plot.posterior(model, {"a": "wet", "h": "wet"}), model.predict()
+    assert_array_equal(figure.data[1].text, prediction.labels)
+    assert list(figure.data[2].text) == ["wet", "wet", "dry", "dry"]
+    assert_allclose(figure.data[4].marker.color, prediction.probabilities.max(axis=1), rtol=1e-6)
+    verdicts = figure.data[-1]
+    assert dict(zip(verdicts.customdata, verdicts.text, strict=True)) == {
+        "a": "right",
+        "h": "wrong",
+    }
+    assert headings(gk.plot.calibration(model, y={"a": "wet", "h": "wet"}))[0][:9] == "50% right"
+
+
+def test_counts_are_drawn_as_rates(ring):
+    model = gk.VariationalGP(gk.Matern(ring), likelihood="poisson")
+    model.fit(["a", "f"], [20, 300], optimize=False, exposure=[10, 100])
+    assert list(gk.plot.posterior(model).data[2].marker.color) == [2, 3]
+
+
+def test_models_that_cannot_be_drawn_say_why(ring):
+    with pytest.raises(ValueError, match="call fit"):
+        gk.plot.posterior(gk.ExactGP(gk.Matern(ring)))
+    kernel = gk.Matern(ring).on("node") * gk.Heat(gk.Euclidean(1)).on("hour")
+    model = gk.ExactGP(kernel).fit({"node": ["a", "b"], "hour": [0, 1]}, [1, 2], optimize=False)
+    with pytest.raises(ValueError, match="animate"):
+        gk.plot.posterior(model)
