@@ -22,7 +22,9 @@ def available() -> int:
         cap = process.rlimit(psutil.RLIMIT_AS)[0]
         if cap != psutil.RLIM_INFINITY:
             room.append(cap - used.vms)
-        limits = (path.read_text().strip() for path in map(Path, _CONTAINER_LIMITS) if path.exists())
+        limits = (
+            path.read_text().strip() for path in map(Path, _CONTAINER_LIMITS) if path.exists()
+        )
         room += [int(limit) - used.rss for limit in limits if limit.isdigit()]
     return max(min(room), 0)
 

@@ -14,7 +14,7 @@ from geokern.kernels.base import Kernel
 from geokern.kernels.columns import select
 from geokern.kernels.leaf import Leaf
 from geokern.kernels.paths import Field, normal
-from geokern.spaces.arguments import positive_number
+from geokern.spaces.numbers import positive_number
 
 _LARGEST_PRODUCT_RANK = 4096
 _PRODUCTS_PER_PATH = 64
@@ -263,8 +263,8 @@ class View(Composite):
         return self[0].scale_parameters()
 
 
-def terms(kernel: Kernel, first: int = 0, factor: float = 1.0) -> Iterator[tuple[Kernel, slice]]:
-    """The summands of a kernel with their columns, each scaled by at most one outer `View`."""
+def terms(kernel: Kernel, first: int = 0, factor: float = 1.0) -> Iterator[tuple[View, slice]]:
+    """The summands of a kernel with their columns, each as a multiple of `term[0]`."""
     if isinstance(kernel, Sum | View):
         for part in kernel.parts:
             yield from terms(part, first, factor * getattr(kernel, "factor", 1.0))

@@ -13,7 +13,7 @@ from torch import Tensor
 from geokern import memory
 from geokern.kernels.paths import Field, Paths, normal
 from geokern.spaces import DiscreteSpace, Space
-from geokern.spaces.arguments import whole_number
+from geokern.spaces.numbers import whole_number
 
 if TYPE_CHECKING:
     from geokern.kernels.leaf import Leaf

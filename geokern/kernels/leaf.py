@@ -10,7 +10,7 @@ from torch import Tensor
 
 from geokern.kernels.base import Kernel
 from geokern.spaces import Euclidean, Space
-from geokern.spaces.arguments import positive_array
+from geokern.spaces.numbers import positive_array
 
 
 class Hyperparameter:

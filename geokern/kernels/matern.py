@@ -11,7 +11,7 @@ from geokern.kernels.paths import Field
 from geokern.kernels.spectral import SpectralKernel
 from geokern.kernels.stationary import Stationary
 from geokern.spaces import Euclidean, Space
-from geokern.spaces.arguments import positive_number
+from geokern.spaces.numbers import positive_number
 
 
 class Matern(SpectralKernel):

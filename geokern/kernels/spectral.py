@@ -10,10 +10,10 @@ from torch import Tensor
 from geokern.kernels.filtered import FilteredSum
 from geokern.kernels.leaf import Hyperparameter, Leaf
 from geokern.kernels.paths import Field
+from geokern.linalg.eigen import SMALL_SPACE
 from geokern.spaces import DiscreteSpace, Eigenpairs, Euclidean, Space
-from geokern.spaces.arguments import whole_number
-from geokern.spaces.discrete import SMALL_SPACE
 from geokern.spaces.euclidean import BoxEigenpairs
+from geokern.spaces.numbers import whole_number
 
 _SMALLEST_LOG_WEIGHT = -200.0  # keeps square roots and their gradients finite
 
@@ -50,7 +50,7 @@ class SpectralKernel(Leaf):
             )
         super().__init__(space, variance)
         self.modes = None if modes is None else whole_number(modes, "modes")
-        self.ard = bool(ard) or (np.ndim(lengthscale) > 0 and np.prod(np.shape(lengthscale)) > 1)
+        self.ard = bool(ard or np.prod(np.shape(lengthscale)) > 1)
         self._check_space()
         self.declare(
             "lengthscale", lengthscale, np.full(self.ard * [space.width], space.extent / 5)
@@ -97,7 +97,7 @@ class SpectralKernel(Leaf):
     def spectrum(self, eigenvalues: np.ndarray) -> Tensor:
         """`c f(λ)` for the whole sum on a discrete space, by its spectral density."""
         assert isinstance(self.space, DiscreteSpace)
-        nodes, counts = self.space.spectrum.density
+        nodes, counts, _ = self.space.spectrum.density
         logs = self.log_shape(np.concatenate([eigenvalues, nodes]))
         own, at_nodes = logs.split([len(eigenvalues), len(nodes)])
         return self._normalised(own, at_nodes + logs.new_tensor(np.log(counts)))

@@ -18,16 +18,16 @@ def cluster_end(values: np.ndarray, count: int) -> int:
 
 
 def canonicalise(values: np.ndarray, vectors: np.ndarray) -> None:
-    """Fix the signs of orthonormal `vectors` `(k, n)`, and their rotation in each cluster.
+    """Fix the signs of orthonormal `vectors` `(n, k)`, and their rotation in each cluster.
 
     Each eigenspace gets the Gram-Schmidt basis of its projection of fixed pseudo-random probes, so
     that thread counts and rounding cannot turn it. In place; costs `O(n Σ multiplicity²)`.
     """
     edges = cluster_edges(values)
-    probes = np.random.default_rng(0).random((np.diff(edges).max(), vectors.shape[1])) - 0.5
-    vectors *= np.where(vectors @ probes[0] < 0, -1.0, 1.0)[:, None]
+    probes = np.random.default_rng(0).random((np.diff(edges).max(), len(vectors))) - 0.5
+    vectors *= np.where(probes[0] @ vectors < 0, -1.0, 1.0)
     for start, size in zip(edges[:-1], np.diff(edges), strict=True):
         if size > 1:
-            cluster = vectors[start : start + size]
-            rotation, triangle = np.linalg.qr(cluster @ probes[:size].T)
-            cluster[:] = (rotation * np.sign(np.diag(triangle))).T @ cluster
+            cluster = vectors[:, start : start + size]
+            rotation, triangle = np.linalg.qr((probes[:size] @ cluster).T)
+            cluster[:] = cluster @ (rotation * np.where(np.diag(triangle) < 0, -1.0, 1.0))

@@ -15,7 +15,7 @@ from geokern.kernels.base import generator
 from geokern.kernels.paths import Field
 from geokern.models.observations import checked_noise
 from geokern.models.prediction import Prediction, point_columns
-from geokern.spaces.arguments import whole_number
+from geokern.spaces.numbers import whole_number
 
 if TYPE_CHECKING:
     import pandas as pd

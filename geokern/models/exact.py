@@ -15,7 +15,7 @@ from geokern.models.observations import checked_noise, checked_values, in_order_
 from geokern.models.prediction import Prediction
 from geokern.models.search import SMALLEST_NOISE, Search
 from geokern.models.solvers.choice import METHODS, choose_solver
-from geokern.models.solvers.contract import Problem, Solver, UnstableError
+from geokern.models.solvers.contract import Problem, UnstableError
 from geokern.progress import progress
 
 _STARTING_NOISE = 0.1  # of the data's variance
@@ -197,10 +197,11 @@ class ExactGP(Model):
         return {"kernel": self.kernel, "mean": self.mean, "method": self.method}
 
     def _report(self) -> dict[str, Any]:
+        solver = self._fit.solver
         return {
             "constant mean": self.constant if self.mean == "constant" else None,
             "log likelihood": self.log_marginal_likelihood(),
-            "computation": f"{self.computation} ({self._fit.solver.describe()})",
+            "computation": f"{self.computation} ({solver.approximation or solver.describe()})",
         }
 
 
@@ -221,10 +222,17 @@ class _Posterior:
     ) -> None:
         self._source = self._fingerprint(kernel, noise)
         problem = _problem(kernel.copy(), points, noise, fitting=False)
-        self.solver = _factored(problem, method)
         self.noise = problem.noise * problem.shape
         self.values = points.new_tensor(values.reshape(len(values), -1))
-        self.likelihood = Likelihood.of(self.solver, self.values, mean == "constant")
+        failed: dict[str, str] = {}
+        while True:
+            self.solver = choose_solver(problem, method, failed)
+            try:
+                self.solver.factor(problem.noise)
+                self.likelihood = Likelihood.of(self.solver, self.values, mean == "constant")
+                break
+            except UnstableError as error:
+                failed[self.solver.name] = str(error)
         self.signal = self.solver.smooth(self.values - self.likelihood.level)
 
     @staticmethod
@@ -233,14 +241,3 @@ class _Posterior:
 
     def is_for(self, kernel: Kernel, noise: Any) -> bool:
         return self._source == self._fingerprint(kernel, noise)
-
-
-def _factored(problem: Problem, method: str) -> Solver:
-    failed: dict[str, str] = {}
-    while True:
-        solver = choose_solver(problem, method, failed)
-        try:
-            solver.factor(problem.noise)
-            return solver
-        except UnstableError as error:
-            failed[solver.name] = str(error)

@@ -11,6 +11,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from geokern.kernels import Kernel
+from geokern.kernels.filtered import shape_reach
 from geokern.models.base import history_row
 from geokern.models.likelihood import Likelihood
 from geokern.models.solvers.contract import Solver, UnstableError
@@ -91,6 +92,8 @@ class Search:
         low, high = here - reach, here + reach
         for raw, slot in self._slots():
             name, lowest, highest = self.free[raw]
+            own = shape_reach(name, reach)
+            low[slot], high[slot] = here[slot] - own, here[slot] + own
             if name == "variance":
                 low[slot], high[slot] = here[slot] + lowest, here[slot] + highest
             else:

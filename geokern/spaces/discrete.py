@@ -10,15 +10,12 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from geokern.linalg.eigen import lowest_eigenpairs
-from geokern.linalg.filters import apply_filter
+from geokern.linalg.eigen import SMALL_SPACE, lowest_eigenpairs
 from geokern.linalg.spectrum import Spectrum
 from geokern.spaces import numbers
-from geokern.spaces.arguments import whole_number
 from geokern.spaces.base import Eigenpairs, Space
-
-SMALL_SPACE = 4000
-"""Up to this many points, a whole sum uses every eigenpair."""
+from geokern.spaces.cache import cached_eigenpairs
+from geokern.spaces.numbers import whole_number
 
 
 class DiscreteSpace(Space):
@@ -138,7 +135,9 @@ class DiscreteSpace(Space):
         if k > self.mode_count:
             raise ValueError(f"k is {k}, but {self!r} has only {self.mode_count} eigenpairs")
         if self._known is None or len(self._known) < k:
-            values, rows = lowest_eigenpairs(self.spectrum, k)
+            values, rows = cached_eigenpairs(
+                *self._laplacian, k, lambda: lowest_eigenpairs(self.spectrum, k)
+            )
             self._known = VertexEigenpairs(self, numbers.read_only(values), numbers.read_only(rows))
         return VertexEigenpairs(self, self._known.values[:k], self._known.rows[:, :k])
 
@@ -158,6 +157,8 @@ class DiscreteSpace(Space):
             gains = numbers.real_array(f(pairs.values.copy()), "f(λ)").reshape(-1, 1)
             rows = pairs.rows @ (gains * (pairs.rows.T @ (self._laplacian[1][:, None] * rows)))
         else:
+            from geokern.linalg.chebyshev import apply_filter
+
             root = self.spectrum.root_mass[:, None]
             rows = (
                 apply_filter(

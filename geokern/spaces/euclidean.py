@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from geokern.spaces.arguments import whole_number
 from geokern.spaces.base import Eigenpairs, Space
-from geokern.spaces.numbers import real_array
+from geokern.spaces.numbers import real_array, whole_number
 
 
 class Euclidean(Space):

@@ -1,18 +1,93 @@
 """Choosing the cheapest computation that meets the tolerance and fits in memory."""
 
-from geokern.models.solvers.contract import Problem, Solver
-from geokern.models.solvers.dense import DenseSolver
-from geokern.models.solvers.features import FeatureSolver
-from geokern.models.solvers.kronecker import KroneckerSolver
+from collections.abc import Iterator
+from dataclasses import replace
 
-METHODS = ("auto", "modes", "precision", "filter", "kronecker", "dense")
+from geokern import memory
+from geokern.kernels.algebra import terms
+from geokern.models.solvers import truncated
+from geokern.models.solvers.contract import Offer, Problem, Solver, UnstableError
+from geokern.models.solvers.filtering import FilterSolver
+from geokern.models.solvers.kronecker import KroneckerSolver
+from geokern.models.solvers.precision import PrecisionSolver, whole_exponent
+from geokern.models.solvers.tolerance import whole_sums
+from geokern.models.solvers.trend import TrendSolver
+
+_NEEDS = {
+    "modes": "a spectral kernel on a mesh, graph or point cloud, or a kernel of finite rank",
+    "precision": "one Matérn kernel without modes=, with a fixed nu + d/2 of 1, 2 or 3, on a mesh "
+    "or a graph with small separators, plus at most a few terms of low rank",
+    "filter": "a spectral kernel without modes= on a mesh, graph or point cloud",
+    "kronecker": "a product kernel, equal noise, and at most one observation in each cell of a grid",
+    "dense": "a kernel",
+}
+METHODS = ("auto", *_NEEDS)
+
+_MOST_TREND = 256
+_INSTEAD = (
+    "use fewer observations, a Matérn kernel with nu=1 or 2 on a mesh or road graph (which takes "
+    "any number), modes= to truncate the kernel, or gk.SparseGP"
+)
 
 
 def choose_solver(problem: Problem, method: str, failed: dict[str, str]) -> Solver:
-    offers = [DenseSolver.offer(problem), *KroneckerSolver.offers(problem)]
-    if problem.kernel.rank:
-        offers.append(FeatureSolver.offer(problem))
-    offers = [o for o in offers if o.name not in failed]
+    """Build the best solver of `method` that has not `failed`, which maps names to the causes."""
+    offers = [offer for offer in _offers(problem, method) if method in ("auto", offer.name)]
     if not offers:
-        raise ValueError(str(failed))
-    return min(offers, key=lambda offer: offer.seconds).build()
+        raise ValueError(
+            f"method={method!r} needs {_NEEDS[method]}; use method='auto' for {problem.kernel!r}"
+        )
+    offers.sort(key=lambda offer: offer.seconds if offer.exact else 2 * offer.seconds + 1)
+    room = memory.available() + 2**24
+    for offer in offers:
+        if offer.name not in failed and offer.memory <= room:
+            try:
+                solver = offer.build()
+            except (UnstableError, memory.TooLargeError) as error:
+                failed[offer.name] = str(error)
+            else:
+                solver.name = offer.name
+                return solver
+    causes = "".join(f"{name}: {cause}; " for name, cause in failed.items())
+    remedy = causes + (_INSTEAD if method == "auto" else "use method='auto'")
+    job = f"an exact fit of {len(problem.points):,} observations"
+    if sizes := [offer.memory for offer in offers if offer.name not in failed]:
+        memory.require(min(sizes), job, remedy)
+    raise ValueError(f"no computation gives {job} ({remedy})")
+
+
+def _offers(problem: Problem, method: str) -> Iterator[Offer]:
+    sums = whole_sums(problem.kernel)
+    large = any(leaf.filtered is not None for leaf in sums)
+    if method in ("auto", "kronecker"):
+        yield from KroneckerSolver.offers(problem)
+    if method == "precision" or (large and method == "auto"):
+        yield from _precision_offers(problem)
+    if large or (sums and method == "filter"):
+        offer = FilterSolver.filter_offer(problem, everything=method == "filter")
+        yield replace(offer, name="dense") if method == "dense" else offer
+        if large and method in ("auto", "modes"):
+            yield truncated.offer(problem)
+    else:
+        offers = list(truncated.finite_offers(problem))
+        yield from offers
+        if method == "dense" or (method == "modes" and sums):
+            yield replace(offers[0], name=method)
+
+
+def _precision_offers(problem: Problem) -> Iterator[Offer]:
+    """For one sparse field, alone or added to terms of low rank."""
+    summands = list(terms(problem.kernel))
+    fields = [(term, columns) for term, columns in summands if whole_exponent(term[0])]
+    if not fields:
+        return
+    term, columns = max(fields, key=lambda field: field[0][0].space.mode_count)
+    trends = [summand for summand in summands if summand[0] is not term]
+    if sum(trend.rank or _MOST_TREND + 1 for trend, _ in trends) > _MOST_TREND:
+        return
+    alone = replace(problem, kernel=term, points=problem.points[:, columns])
+    for offer in PrecisionSolver.offers(alone, term[0]):
+        build = offer.build
+        if trends:
+            offer = replace(offer, build=lambda: TrendSolver(problem, build(), columns, trends))  # noqa: B023
+        yield offer

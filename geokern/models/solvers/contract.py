@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 from torch import Tensor
@@ -42,6 +43,12 @@ class Problem:
         return replace(self, noise=noise)
 
 
+class Approximation(Protocol):
+    """Describes itself, with its error, as text."""
+
+    def serves(self, noise: float) -> bool: ...
+
+
 class Solver(ABC):
     """Solves with `C` at the hyperparameters that the kernel had at the last `factor`.
 
@@ -52,6 +59,7 @@ class Solver(ABC):
         reach: How far the logarithms of the hyperparameters may move before a new one is needed.
         resolution: Gains in log likelihood below this are lost in its error.
         step_seconds: The estimated time of one `factor`.
+        approximation: What stands between its kernel and the one that was asked for.
     """
 
     name: str
@@ -60,6 +68,7 @@ class Solver(ABC):
     reach = math.inf
     resolution = 0.0
     step_seconds = 0.0
+    approximation: Approximation | None = None
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
@@ -77,9 +86,9 @@ class Solver(ABC):
     def solve(self, values: Tensor) -> Tensor:
         """`C⁻¹ values`, for values `(n, m)`."""
 
-    @abstractmethod
     def inverse_diagonal(self) -> Tensor:
         """The diagonal `(n,)` of `C⁻¹`."""
+        return (1 - self.variance(self.points) / self.noise) / self.noise
 
     @abstractmethod
     def variance(self, points: Tensor) -> Tensor:
@@ -115,7 +124,7 @@ class Solver(ABC):
 
     def serves(self, noise: float) -> bool:
         """Whether it meets the tolerance at the kernel's present hyperparameters."""
-        return True
+        return self.approximation is None or self.approximation.serves(noise)
 
 
 @dataclass(frozen=True)

@@ -28,13 +28,13 @@ class DenseSolver(Solver):
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        self.step_seconds = self.offer(problem).seconds / problem.steps
+        self.step_seconds = self.offer(problem, problem.kernel.rank or 0).seconds / problem.steps
 
     @classmethod
-    def offer(cls, problem: Problem) -> Offer:
-        count, rank = len(problem.points), problem.kernel.rank or 0
+    def offer(cls, problem: Problem, rank: int) -> Offer:
+        count = len(problem.points)
         seconds = problem.steps * count**2 * (count + 3 * rank + 300) / FLOPS
-        matrices = 4 + 3 * len(problem.kernel.leaves()) if problem.fitting else 4
+        matrices = 3 + 3 * len(problem.kernel.leaves()) if problem.fitting else 4
         return Offer(
             cls.name, seconds, 8 * count * (matrices * count + 3 * rank), lambda: cls(problem)
         )

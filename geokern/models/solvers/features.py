@@ -24,8 +24,8 @@ class FeatureSolver(Solver):
         self.step_seconds = self._basis.shape[1] ** 3 / FLOPS + self._basis.numel() * 2e-9
 
     @classmethod
-    def offer(cls, problem: Problem) -> Offer:
-        count, rank = len(problem.points), problem.kernel.rank or 0
+    def offer(cls, problem: Problem, rank: int) -> Offer:
+        count = len(problem.points)
         seconds = (problem.steps * rank * (rank**2 + 100 * count) + 2 * count * rank**2) / FLOPS
         return Offer(cls.name, seconds, 8 * rank * (2 * count + 5 * rank), lambda: cls(problem))
 
@@ -60,9 +60,6 @@ class FeatureSolver(Solver):
 
     def covariance(self, first: Tensor, second: Tensor) -> Tensor:
         return self._whitened(first).T @ self._whitened(second)
-
-    def inverse_diagonal(self) -> Tensor:
-        return (1 - self.variance(self.points) / self.noise) / self.noise
 
     def derivatives(self, weights: Tensor) -> tuple[Tensor, float]:
         count, signals = weights.shape

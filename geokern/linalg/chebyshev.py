@@ -1,0 +1,206 @@
+"""Functions of a Laplacian as Chebyshev series, in the Laplacian or in its shifted inverse."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import fft
+
+from geokern.linalg import threads
+from geokern.linalg.factor import Factor
+from geokern.linalg.native import compiled, less, load, store, times
+from geokern.linalg.spectrum import Spectrum
+
+_HIGHEST_DEGREE = 2**15
+
+
+class RoughError(ValueError):
+    """A function changes too quickly, for the width of the spectrum, to be applied as a filter."""
+
+
+class Chebyshev:
+    """The polynomials `Tₖ(X)`, where `X` maps the eigenvalues from `lowest` up onto [−1, 1].
+
+    `X` is linear in `S`, or in `(S + shift)⁻¹` if a shift is given. The second costs a sparse solve
+    a term, and its degree does not grow with the huge eigenvalues that thin triangles bring.
+    """
+
+    def __init__(self, spectrum: Spectrum, lowest: float, shift: float | None = None) -> None:
+        self.spectrum, self.shift = spectrum, shift
+        ends = self._warp(np.array([lowest, spectrum.highest]))
+        self._centre, self._radius = ends.mean(), (ends[1] - ends[0]) / 2
+
+    def _warp(self, values: np.ndarray) -> np.ndarray:
+        return values if self.shift is None else 1 / (values + self.shift)
+
+    def variable(self, eigenvalues: np.ndarray) -> np.ndarray:
+        return (self._warp(eigenvalues) - self._centre) / self._radius
+
+    @property
+    def term_cost(self) -> float:
+        """The multiplications that one term takes for one vector."""
+        pattern = None if self.shift is None else self.spectrum.pattern
+        entries = self.spectrum.matrix.nnz if pattern is None else 2 * pattern.stored
+        return entries + 4 * self.spectrum.size
+
+    def coefficients(
+        self, functions: Callable, errors: Any, most: float = _HIGHEST_DEGREE
+    ) -> np.ndarray:
+        """A series `(m, terms)` for each row of `functions(λ)`, to within its entry of `errors`."""
+        count = 1024
+        while True:
+            warped = self._centre + self._radius * np.cos(np.linspace(0, np.pi, count + 1))
+            at = warped if self.shift is None else 1 / warped - self.shift
+            series = fft.dct(np.asarray(functions(at.clip(min=0))), type=1) / count
+            series[:, 0] /= 2
+            tails = np.abs(series[:, ::-1]).cumsum(axis=1)[:, ::-1]
+            allowed = np.maximum(errors, 1e-13 * tails[:, 0])[:, None]
+            terms = max(int((tails > allowed).any(axis=0).sum()), 1)
+            if terms <= min(0.7 * count, most):
+                return series[:, :terms]
+            if 0.7 * count >= most:
+                raise RoughError(
+                    "the spectrum f is not smooth enough to apply as a filter; smooth its jumps "
+                    "and corners, or work with eigenpairs (modes=)"
+                )
+            count *= 4
+
+    @cached_property
+    def _factor(self) -> Factor:
+        assert self.shift is not None
+        return self.spectrum.factor(self.shift)
+
+    @cached_property
+    def _arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        doubled = (self.spectrum.matrix - self._centre * self.spectrum.identity) * (
+            2 / self._radius
+        )
+        return doubled.indptr.astype(np.uint64), doubled.indices.astype(np.uint32), doubled.data
+
+    def prepare(self) -> None:
+        """Do the shared work now, rather than in every thread."""
+        _ = self._arrays if self.shift is None else self._factor
+
+    def terms(self, block: np.ndarray, count: int) -> Iterator[np.ndarray]:
+        """`T₀(X) block`, `T₁(X) block`, ...; each is overwritten two steps later."""
+        current, previous = threads.block_of(block), threads.block_of(block[:, :0])
+        yield current
+        for degree in range(1, count):
+            if self.shift is None:
+                _step(*self._arrays, current, previous)
+            else:
+                image = self._factor.solve(current) - self._centre * current
+                np.subtract(image * (2 / self._radius), previous, out=previous)
+            if degree == 1:
+                previous /= 2
+            current, previous = previous, current
+            yield current
+
+    def sums(self, series: np.ndarray, block: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """These `rows` of each of the `series` `(m, terms)` times a block: `(m, rows, LANES)`."""
+        totals = threads.block_of(np.empty((len(series) * len(rows), 0)))
+        for weights, term in zip(series.T, self.terms(block, series.shape[1]), strict=True):
+            _accumulate(totals, weights.copy(), term, rows)
+        return totals.reshape(len(series), len(rows), threads.LANES)
+
+    def apply(self, series: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        """One series times `vectors` `(n, m)`."""
+        result, rows = np.empty(vectors.shape), np.arange(len(vectors))
+
+        def apply_to(columns: slice) -> None:
+            total = self.sums(series[None], vectors[:, columns], rows)[0]
+            result[:, columns] = total[:, : columns.stop - columns.start]
+
+        self.prepare()
+        threads.each(apply_to, threads.lane_slices(vectors.shape[1]))
+        return result
+
+
+def cheapest_series(
+    spectrum: Spectrum, functions: Callable, errors: Any, lowest: float, patience: int = 0
+) -> tuple[Chebyshev, np.ndarray]:
+    """The variable whose series cost least, and those series.
+
+    If the plain variable needs no more than `patience` terms, nothing is ordered or factored.
+    """
+    best: tuple[Chebyshev, np.ndarray] | None = None
+    cost, failure = np.inf, None
+    for shift in [None, *(spectrum.typical * 8.0 ** np.arange(2, -9, -1))]:
+        if shift is not None and (
+            (best is not None and best[1].shape[1] <= patience) or spectrum.pattern is None
+        ):
+            break
+        variable = Chebyshev(spectrum, lowest, shift)
+        try:
+            most = min(cost / variable.term_cost, _HIGHEST_DEGREE)
+            best = variable, variable.coefficients(functions, errors, most)
+            cost = variable.term_cost * best[1].shape[1]
+        except RoughError as error:
+            failure = error
+        if not _is_faithful(best, functions, errors, lowest):
+            best, cost = None, np.inf
+    if best is None:
+        raise failure or RoughError("the spectrum f is too narrow to apply as a filter; use modes=")
+    return best
+
+
+def _is_faithful(
+    found: tuple[Chebyshev, np.ndarray] | None, functions: Callable, errors: Any, lowest: float
+) -> bool:
+    """A narrow feature can fall between the interpolation points, so check on a log scale too."""
+    if found is None:
+        return True
+    variable, series = found
+    spectrum = variable.spectrum
+    at = np.geomspace(lowest or 1e-12 * spectrum.typical, spectrum.highest, 400)
+    wanted = np.asarray(functions(at))
+    missed = np.abs(series_at(series, variable.variable(at)) - wanted).max(axis=1)
+    return bool((missed <= 2 * np.maximum(errors, 1e-12 * np.abs(wanted).max(axis=1))).all())
+
+
+def series_at(series: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """Chebyshev `series` `(m, terms)` at numbers `x`, as `(m, len(x))`."""
+    return series @ np.cos(np.outer(np.arange(series.shape[1]), np.arccos(x.clip(-1, 1))))
+
+
+def apply_filter(spectrum: Spectrum, function: Callable, vectors: np.ndarray) -> np.ndarray:
+    """`f(S) vectors`, to within 1e-8 of the largest `|f|`."""
+
+    def functions(at: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(function(at), at.shape)[None]
+
+    probes = np.append(0.0, np.geomspace(1e-12 * spectrum.typical, spectrum.highest, 400))
+    errors = [1e-8 * np.abs(functions(probes)).max()]
+    variable, series = cheapest_series(
+        spectrum, functions, errors, 0.0, 200 + 2000 // vectors.shape[1]
+    )
+    return variable.apply(series[0], vectors)
+
+
+@compiled
+def _step(
+    starts: np.ndarray,
+    links: np.ndarray,
+    values: np.ndarray,
+    current: np.ndarray,
+    previous: np.ndarray,
+) -> None:
+    """`previous ← matrix @ current − previous`."""
+    for row in range(len(current)):
+        total = load(previous, row)
+        for entry in range(starts[row], starts[row + 1]):
+            total = less(total, values[entry], load(current, links[entry]))
+        store(previous, row, times(-1.0, total))
+
+
+@compiled
+def _accumulate(
+    totals: np.ndarray, weights: np.ndarray, term: np.ndarray, rows: np.ndarray
+) -> None:
+    for i in range(len(rows)):
+        row = load(term, rows[i])
+        for j in range(len(weights)):
+            store(
+                totals, j * len(rows) + i, less(load(totals, j * len(rows) + i), -weights[j], row)
+            )

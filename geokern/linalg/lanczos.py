@@ -1,0 +1,155 @@
+"""Block Lanczos on a shifted inverse, for a known number of eigenpairs near the shift."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import linalg
+
+from geokern.linalg.threads import LANES, block_of, empty_blocks, lane_slices
+
+_DRIFT = 1e-4  # the loss of orthogonality that the next step may reach, by a pessimistic bound
+
+
+class StalledError(Exception):
+    """The wanted eigenpairs did not converge within the room that was set aside."""
+
+
+def room_for(count: int) -> int:
+    """The most basis vectors that the search for `count` eigenpairs may keep."""
+    return (3 * count // LANES + 16) * LANES
+
+
+class PlainProducts:
+    """What `tall` computes, in NumPy, so that small spaces never wait for the compiler."""
+
+    @staticmethod
+    def overlaps(basis: np.ndarray, block: np.ndarray) -> np.ndarray:
+        return basis.mT @ block
+
+    @staticmethod
+    def subtract(block: np.ndarray, basis: np.ndarray, weights: np.ndarray) -> None:
+        for vectors, own in zip(basis, weights, strict=True):
+            block -= vectors @ own
+
+
+class Lanczos:
+    """An orthonormal basis of the Krylov space of `(S − σ)⁻¹`, which `solve` applies in place.
+
+    A step orthogonalises against the last two blocks, and against the rest only when a sketch of
+    the basis shows that rounding errors have grown.
+    """
+
+    def __init__(
+        self,
+        solve: Callable,
+        size: int,
+        room: int,
+        products: type[PlainProducts],
+        random: np.random.Generator,
+    ) -> None:
+        self._solve, self._products, self._random = solve, products, random
+        self._basis, self._used = empty_blocks(room // LANES + 1, size), 0
+        self._projected = np.zeros((room + LANES, room + LANES))
+        self._spare, self._sketch, self._largest = (
+            block_of(np.empty((size, 0))),
+            np.zeros(size),
+            0.0,
+        )
+        self._basis[0] = random.random((size, LANES)) - 0.5
+        solve(self._basis[0])
+        self._orthonormalise(self._basis[0], 0.0)
+
+    def nearest_pairs(
+        self, window: tuple[float, float], count: int, tolerance: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`count` pairs `(λ − σ, x)` with `λ − σ` in `window`, and residuals below `tolerance`.
+
+        With `(S − σ)⁻¹ y = θy + r` for a Ritz pair, `x = y + r/θ` has the residual `|r|/θ²` in `S`,
+        at no further solve. This takes a basis of about `3 count` vectors.
+        """
+        room, end = len(self._projected) - LANES, 0
+        goal = int(2.3 * count) + 7 * LANES
+        while end < room:
+            while (end := self._used * LANES) < min(goal, room):
+                self._step()
+            gains, mixtures = linalg.eigh(
+                self._projected[:end, :end], driver="evd", check_finite=False
+            )
+            inside = np.maximum(gains * window[0], gains * window[1]) >= 1 - 1e-11
+            gains, mixtures = gains[inside], mixtures[:, inside]
+            leaks = self._projected[end : end + LANES, :end] @ mixtures / gains
+            errors = np.linalg.norm(leaks, axis=0) * np.maximum(1 / np.abs(gains) / tolerance, 1e6)
+            best = np.argsort(errors)[:count]
+            missing = count - int((errors[best] < 1).sum())
+            if not missing:
+                best = best[np.argsort(1 / gains[best])]
+                return 1 / gains[best], self._combine(np.vstack([mixtures, leaks])[:, best])
+            goal = end + 2 * missing  # it takes two new vectors or more to settle a pair
+        raise StalledError
+
+    def _step(self) -> None:
+        self._used = used = self._used + 1
+        last, following = (slice(b * LANES, (b + 1) * LANES) for b in (used - 1, used))
+        fresh, latest = self._spare, self._basis[used - 1]
+        fresh[:] = latest
+        self._solve(fresh)
+        if used > 1:
+            known = self._projected[last, last.start - LANES : last.start].T[None].copy()
+            self._products.subtract(fresh, self._basis[used - 2 : used - 1], known)
+        self._projected[last, last] = self._project(fresh, used - 1, used)[0]
+        self._largest = max(self._largest, np.abs(self._projected[last, last]).max())
+        self._sketch += latest @ self._random.choice([-1.0, 1.0], LANES)
+        squares, axes = np.linalg.eigh(self._products.overlaps(fresh[None], fresh)[0])
+        if squares[0] > max(1e-5 * squares[-1], (1e-5 * self._largest) ** 2):
+            fresh = np.matmul(fresh, axes / np.sqrt(squares), out=self._basis[used])
+            coupling = (axes * np.sqrt(squares)).T
+            if np.abs(self._sketch @ fresh).max() * self._largest > _DRIFT * np.sqrt(squares[0]):
+                self._project(latest, 0, used - 1)
+                self._project(fresh, 0, used)
+        else:
+            self._project(latest, 0, used - 1)
+            coupling = self._orthonormalise(fresh, self._largest)
+            self._basis[used] = fresh
+        self._projected[following, last] = coupling
+
+    def _project(self, block: np.ndarray, first: int, stop: int) -> np.ndarray:
+        """Take the span of these blocks of the basis out of `block`, and return the overlaps."""
+        overlaps = self._products.overlaps(self._basis[first:stop], block)
+        self._products.subtract(block, self._basis[first:stop], overlaps)
+        return overlaps
+
+    def _orthonormalise(self, block: np.ndarray, scale: float) -> np.ndarray:
+        """Turn nearly dependent vectors `QR` into `Q`, orthogonal to the basis, and return `R`.
+
+        Directions lost in the rounding of `scale`, as at a repeated eigenvalue, become random.
+        """
+        coupling = np.eye(LANES)
+        for _ in range(8):
+            overlaps = self._project(block, 0, self._used)
+            squares, axes = np.linalg.eigh(block.T @ block)
+            if not np.isfinite(squares).all():
+                break
+            lengths = np.sqrt(squares.clip(min=1e-14 * squares[-1]))
+            lost = lengths <= 1e-15 * scale
+            block[:] = block @ (axes / np.where(lost, 1.0, lengths))
+            coupling = (axes * lengths * ~lost).T @ coupling
+            if lost.any():
+                block[:, lost] = self._random.normal(
+                    0, len(block) ** -0.5, (len(block), lost.sum())
+                )
+            elif lengths[0] > max(1e-2 * lengths[-1], np.abs(overlaps).max(initial=0)):
+                return coupling
+            scale = 1.0
+        raise StalledError
+
+    def _combine(self, mixtures: np.ndarray) -> np.ndarray:
+        vectors, basis = (
+            np.empty((len(self._spare), mixtures.shape[1])),
+            self._basis[: self._used + 1],
+        )
+        for columns in lane_slices(mixtures.shape[1]):
+            self._spare[:] = 0
+            weights = block_of(-mixtures[:, columns]).reshape(-1, LANES, LANES)
+            self._products.subtract(self._spare, basis, weights)
+            vectors[:, columns] = self._spare[:, : columns.stop - columns.start]
+        return vectors

@@ -1,0 +1,196 @@
+"""Many eigenpairs of a sparse matrix, a slice of the spectrum at a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import joblib
+import numpy as np
+from scipy import sparse
+from scipy.sparse import linalg
+
+from geokern import memory
+from geokern.linalg import threads
+from geokern.linalg.lanczos import Lanczos, PlainProducts, StalledError, room_for
+from geokern.progress import progress
+
+_SLICE = 105
+_RESIDUAL = 5e-8  # of the largest eigenvalue in a slice
+_NARROW = 1e-7  # relative width at which a slice holds one repeated eigenvalue
+_OFF_CENTRE = 0.5 + 1e-3 * np.pi  # graphs have eigenvalues at round numbers
+
+
+class SmallShifts:
+    """Shifted factors by SuperLU, so that small spaces never wait for the compiler."""
+
+    products = PlainProducts
+
+    def __init__(self, matrix: sparse.csr_array) -> None:
+        self.matrix, self.place = matrix, np.arange(matrix.shape[0])
+
+    def factor(self, shift: float) -> Any:
+        return _SmallFactor((self.matrix + shift * sparse.eye_array(len(self.place))).tocsc())
+
+
+class _SmallFactor:
+    def __init__(self, matrix: sparse.csc_array) -> None:
+        self._factors = linalg.splu(matrix, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
+        self.negatives = int((self._factors.U.diagonal() < 0).sum())
+
+    def solve_block(self, block: np.ndarray) -> None:
+        block[:] = self._factors.solve(block)
+
+
+class LargeShifts:
+    """Shifted supernodal factors, with the matrix in their order."""
+
+    def __init__(self, matrix: sparse.csr_array, pattern: Any) -> None:
+        self.matrix, self.place, self._pattern = pattern.reorder(matrix), pattern.place, pattern
+        self._entries = [pattern.entries(term) for term in (matrix, sparse.eye_array(pattern.size))]
+
+    @property
+    def products(self) -> Any:
+        from geokern.linalg import tall
+
+        return tall
+
+    def factor(self, shift: float) -> Any:
+        from geokern.linalg.factor import Factor
+
+        return Factor(self._pattern, zip((1.0, shift), self._entries, strict=True))
+
+
+Shifts = SmallShifts | LargeShifts
+
+
+@dataclass(frozen=True)
+class Slice:
+    """The eigenvalues numbered `first:stop`, which lie between `low` and `high`."""
+
+    low: float
+    high: float
+    first: int
+    stop: int
+
+    @property
+    def is_narrow(self) -> bool:
+        return self.high - self.low < _NARROW * self.high
+
+    def cut(self, shifts: Shifts, pieces: int) -> list["Slice"]:
+        """Equal pieces, counted by inertia; those without eigenvalues are left out."""
+        cuts = (
+            self.low + (self.high - self.low) * (np.arange(pieces - 1) + 2 * _OFF_CENTRE) / pieces
+        )
+        counts = threads.each(lambda cut: shifts.factor(-cut).negatives, cuts)
+        counts = np.maximum.accumulate(np.clip(counts, self.first, self.stop)).tolist()
+        ends = zip([self.low, *cuts, self.high], [self.first, *counts, self.stop], strict=True)
+        return [Slice(a, b, i, j) for (a, i), (b, j) in pairwise(ends) if i < j]
+
+
+def sliced_pairs(
+    shifts: Shifts, count: int, zeros: int, scale: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """At least the `count` lowest eigenpairs of a matrix with `zeros` null vectors.
+
+    Inertia says how many eigenvalues each slice holds, so none is lost, however often it repeats.
+    The slices go through joblib: `joblib.parallel_config` can send them to a cluster.
+    """
+    size, workers = len(shifts.place), threads.count()
+    slices = _plan(shifts, count, zeros, scale)
+    total, widest = slices[-1].stop, max(piece.stop - piece.first for piece in slices)
+    result, workspace = 8 * size * total, 8 * size * (room_for(widest) + widest + 100)
+    memory.require(result + workspace, f"{count:,} eigenpairs of {size:,} points", "ask for fewer")
+    workers = int(np.clip((memory.available() - result) // workspace, 1, workers))
+    values, vectors = np.empty(total), np.empty((size, total))
+    backend = joblib.parallel.get_active_backend(prefer="threads")[0]
+    jobs = min(workers, len(slices)) if backend.supports_sharedmem else -1
+    parallel = joblib.Parallel(jobs, prefer="threads", batch_size=1, return_as="generator")
+    with progress("eigenpairs", total=total) as bar, threads.single():
+        solved = parallel(joblib.delayed(_solve_on_one_core)(shifts, piece) for piece in slices)
+        for piece, (own_values, own_vectors) in zip(slices, solved, strict=True):
+            values[piece.first : piece.stop] = own_values
+            vectors[:, piece.first : piece.stop] = own_vectors
+            bar.update(len(own_values))
+    return values, vectors
+
+
+def _plan(shifts: Shifts, count: int, zeros: int, scale: float) -> list[Slice]:
+    whole = _lowest_slice(shifts, count, zeros, scale)
+    pieces = 2 * max(round(count / _SLICE / 2), 1) if count > _SLICE / 2 else 1
+    planned, pending = [], whole.cut(shifts, pieces)
+    while pending:
+        piece = pending.pop(0)
+        if piece.first >= count:
+            break
+        if piece.is_narrow:
+            planned.append(Slice(piece.low, piece.high, piece.first, min(piece.stop, count)))
+        elif piece.stop - max(piece.first, zeros) > 1.5 * _SLICE:
+            pending[:0] = piece.cut(shifts, 2)
+        else:
+            planned.append(piece)
+    return planned
+
+
+def _lowest_slice(shifts: Shifts, count: int, zeros: int, scale: float) -> Slice:
+    """A slice from 0 with a few more than `count` eigenvalues, by Weyl's law and then secants."""
+    goal, enough = 1.02 * count + 6, 1.04 * count + 12
+    below, above = (0.0, zeros), (np.inf, 0)
+    cut = 3 * scale * goal / len(shifts.place)
+    for attempt in range(200):
+        found = shifts.factor(-cut).negatives
+        below, above = ((cut, found), above) if found < count else (below, (cut, found))
+        if count <= found <= enough or (attempt > 4 and above[1]):
+            break
+        if above[1]:
+            cut = below[0] + (above[0] - below[0]) * (goal - below[1]) / (above[1] - below[1])
+        else:
+            cut *= min(goal / max(found, 1), 8) * (1 + attempt / 20)
+    return Slice(-1e-3 * above[0], above[0], 0, above[1])
+
+
+def _solve_on_one_core(shifts: Shifts, piece: Slice) -> tuple[np.ndarray, np.ndarray]:
+    with threads.single():
+        values, vectors = zip(*_solve(shifts, piece), strict=True)
+        joined = np.hstack(vectors) if len(vectors) > 1 else vectors[0]
+        return np.concatenate(values), joined[shifts.place]
+
+
+def _solve(shifts: Shifts, piece: Slice, depth: int = 0) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The slice's eigenpairs. If its shift proves unlucky, halve it and try each half."""
+    width, count = piece.high - piece.low, piece.stop - piece.first
+    shift, tolerance = piece.low + _OFF_CENTRE * width, _RESIDUAL * piece.high
+    random = np.random.default_rng([piece.first, depth])
+    try:
+        solve = shifts.factor(-shift).solve_block
+        lanczos = Lanczos(solve, len(shifts.place), room_for(count), shifts.products, random)
+        offsets, vectors = lanczos.nearest_pairs(
+            (piece.low - shift, piece.high - shift), count, tolerance
+        )
+        del lanczos
+        _verify(shifts.matrix, shift + offsets, vectors, tolerance, random)
+    except (StalledError, np.linalg.LinAlgError):
+        if depth == 60:
+            raise ValueError(
+                f"the eigenvalues near {shift:.3g} are lost in rounding; the weights or triangle "
+                "sizes span too many orders of magnitude"
+            ) from None
+        for half in piece.cut(shifts, 1 if piece.is_narrow else 2):
+            yield from _solve(shifts, half, depth + 1)
+    else:
+        yield shift + offsets, vectors
+
+
+def _verify(
+    matrix: sparse.csr_array,
+    values: np.ndarray,
+    vectors: np.ndarray,
+    tolerance: float,
+    random: np.random.Generator,
+) -> None:
+    """A factor without pivoting can be inaccurate, so check the residual of a random mixture."""
+    weights = random.choice([-1.0, 1.0], len(values))
+    mixture, scaled = (vectors @ np.column_stack([weights, weights * values])).T
+    rounding = 1e-13 * np.linalg.norm(matrix.diagonal() * mixture)
+    if not np.linalg.norm(matrix @ mixture - scaled) <= 20 * tolerance + rounding:
+        raise StalledError

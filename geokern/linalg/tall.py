@@ -1,0 +1,53 @@
+"""Products of tall blocks of vectors. BLAS would spend as long packing them as multiplying."""
+
+import numpy as np
+
+from geokern.linalg.native import compiled, inlined, less, load, store
+from geokern.linalg.threads import LANES
+
+_STRIP = 96  # rows of a block that stay in the first cache
+_u = np.uint64
+
+
+@inlined
+def _subtract(
+    result: np.ndarray,
+    rows: range,
+    source: np.ndarray,
+    terms: range,
+    flat: np.ndarray,
+    down: int,
+    along: int,
+) -> None:
+    """`result[i] -= Σₖ flat[i·down + k·along] source[k]`, two rows at a time."""
+    for i in range(rows.start, rows.stop, 2):
+        j = min(i + 1, rows.stop - 1)
+        a, b = load(result, i), load(result, j)
+        for k in terms:
+            known = load(source, k)
+            a = less(a, flat[_u(i * down + k * along)], known)
+            b = less(b, flat[_u(j * down + k * along)], known)
+        store(result, i, a)
+        store(result, j, b)
+
+
+@compiled
+def overlaps(basis: np.ndarray, block: np.ndarray) -> np.ndarray:
+    """`basis[b].T @ block` for each block of the basis `(blocks, n, LANES)`."""
+    result = np.zeros((len(basis), LANES, LANES))
+    for top in range(0, len(block), 8 * _STRIP):
+        for b in range(len(basis)):
+            own, flat = result[b], basis[b].reshape(-1)
+            for start in range(top, min(top + 8 * _STRIP, len(block)), _STRIP):
+                strip = range(start, min(start + _STRIP, len(block)))
+                _subtract(own, range(LANES), block, strip, flat, 1, LANES)
+    return -result
+
+
+@compiled
+def subtract(block: np.ndarray, basis: np.ndarray, weights: np.ndarray) -> None:
+    """`block -= Σ basis[b] @ weights[b]`."""
+    for top in range(0, len(block), 8 * _STRIP):
+        strip = range(top, min(top + 8 * _STRIP, len(block)))
+        for b in range(len(basis)):
+            _subtract(block, strip, weights[b], range(LANES), basis[b].reshape(-1), LANES, 1)

@@ -1,0 +1,73 @@
+"""Sharing the cores between independent tasks, without BLAS's own threads fighting them."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+
+import numpy as np
+import scipy.linalg  # noqa: F401 - loads SciPy's BLAS, so that the controller finds it
+from threadpoolctl import ThreadpoolController
+
+LANES = 16
+"""The number of vectors that sparse products and solves work on at once."""
+
+_local = threading.local()
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def count() -> int:
+    """How many threads to use: as many as the user allows BLAS, and one inside a task."""
+    if getattr(_local, "busy", False):
+        return 1
+    from joblib import cpu_count
+
+    return min((library["num_threads"] for library in _blas().info()), default=0) or cpu_count()
+
+
+@contextmanager
+def single() -> Iterator[None]:
+    """Keep this thread's work, and BLAS, on one core, and then restore the user's setting."""
+    before, _local.busy = getattr(_local, "busy", False), True
+    try:
+        with _blas().limit(limits=1):
+            yield
+    finally:
+        _local.busy = before
+
+
+def each(function: Callable, items: Iterable) -> list:
+    """`[function(item) for item in items]`, on all the threads."""
+    items = list(items)
+    if len(items) < 2 or (workers := count()) == 1:
+        return [function(item) for item in items]
+    pool = ThreadPoolExecutor(workers, initializer=setattr, initargs=(_local, "busy", True))
+    with single():
+        try:
+            return list(pool.map(function, items))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def lane_slices(columns: int) -> list[slice]:
+    """The columns of a matrix in groups of at most `LANES`."""
+    return [slice(first, min(first + LANES, columns)) for first in range(0, columns, LANES)]
+
+
+def empty_blocks(count: int, size: int) -> np.ndarray:
+    """An array `(count, size, LANES)` that is aligned to cache lines."""
+    spare = np.empty(count * size * LANES + 8)
+    return spare[-spare.ctypes.data // 8 % 8 :][: len(spare) - 8].reshape(count, size, LANES)
+
+
+def block_of(columns: np.ndarray) -> np.ndarray:
+    """A fresh block `(n, LANES)` of these columns and then zeros."""
+    block = empty_blocks(1, len(columns))[0]
+    block[:, : columns.shape[1]] = columns
+    block[:, columns.shape[1] :] = 0
+    return block

@@ -1,0 +1,132 @@
+"""Solving with a dense Gram matrix whose entries come from filters on a large space."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from geokern.kernels import SpectralKernel
+from geokern.kernels.filtered import RELATIVE_ERROR, FilteredSum
+from geokern.models.solvers.contract import FLOPS, Offer, Problem
+from geokern.models.solvers.dense import DenseSolver
+from geokern.models.solvers.tolerance import resolution, whole_sums
+from geokern.progress import progress
+from geokern.spaces import DiscreteSpace
+
+_REACH = 2.5
+_NOISE_ROOM = 10  # with the tolerance's own margin, this covers a run's reach in the noise
+_SAMPLES = 2048
+_WORKSPACE = 2**25  # numbers
+
+
+class FilterSolver(DenseSolver):
+    """Any kernel with whole sums in it, for up to about 10,000 observations.
+
+    A fit stores the matrices of a few fixed functions of the Laplacian at the observations. The
+    variances everywhere take one filtered column per observation. Where the prior's diagonal would
+    take one per vertex, they are mean squares of posterior samples instead, and so never negative.
+    """
+
+    name = "filter"
+    resolution = 0.02
+
+    def __init__(self, problem: Problem, everything: bool) -> None:
+        super().__init__(replace(problem, kernel=problem.kernel.twin()))
+        self._sums: dict[SpectralKernel, FilteredSum] = {}
+        for leaf in whole_sums(self.kernel):
+            if everything or leaf.filtered is not None:
+                leaf.sum_by(None)
+                assert leaf.filtered is not None
+                self._sums[leaf] = leaf.filtered
+                leaf.filtered.resolution = resolution(problem, leaf) / (
+                    _NOISE_ROOM if problem.fitting else 1
+                )
+                reach = leaf.filtered.prepare(leaf, _REACH * problem.fitting)
+                self.reach = min(self.reach, reach)
+        for leaf, columns in self.kernel.placed():
+            if problem.fitting and isinstance(leaf, SpectralKernel) and leaf in self._sums:
+                points = self.points[:, columns]
+                self._sums[leaf].keep(leaf, points, points)
+
+    @classmethod
+    def filter_offer(cls, problem: Problem, everything: bool) -> Offer:
+        """`everything` filters the sums on small spaces too."""
+        count, dense = len(problem.points), DenseSolver.offer(problem, 0)
+        seconds, size = dense.seconds, dense.memory
+        for leaf in whole_sums(problem.kernel):
+            assert isinstance(leaf.space, DiscreteSpace)
+            if leaf.filtered is None and not everything:
+                continue
+            spectrum, functions = leaf.space.spectrum, 14 if problem.fitting else 0
+            size += 8 * functions * count**2
+            if (pattern := spectrum.pattern) is None:
+                degree = 5 * np.sqrt(spectrum.highest / spectrum.density.lowest)
+                seconds += (2 * count + 2 * _SAMPLES) * degree * spectrum.matrix.nnz * 2e-10
+            else:
+                seconds += (functions + 20) * (
+                    pattern.seconds + 2 * count**2 * pattern.tallest / FLOPS
+                )
+                seconds += 8 * count * 8 * pattern.stored / FLOPS
+                size += 8 * 8 * pattern.stored
+        return Offer(cls.name, seconds, size, lambda: cls(problem, everything), exact=False)
+
+    def serves(self, noise: float) -> bool:
+        problem = self.problem.at(noise)
+        return all(
+            own.resolution <= 10 * resolution(problem, leaf) for leaf, own in self._sums.items()
+        )
+
+    @property
+    def _has_diagonal(self) -> bool:
+        return all(
+            own.expansion is not None and own.expansion.has_diagonal for own in self._sums.values()
+        )
+
+    def variance(self, points: Tensor) -> Tensor:
+        if not self._has_diagonal and len(points) > _SAMPLES:
+            return self._sampled_variance(points)
+        if len(points) <= max(len(self.points), _SAMPLES):
+            cross = self.kernel.gram(points, self.points).mT
+            explained = (
+                torch.linalg.solve_triangular(self._lower, cross, upper=False).square_().sum(0)
+            )
+            return self.kernel.paired(points, points) - explained
+        variance = self.kernel.paired(points, points)
+        identity = torch.eye(len(self.points), dtype=points.dtype, device=points.device)
+        whitening = torch.linalg.solve_triangular(self._lower.mT, identity, upper=True)
+        for columns in progress("variances", whitening.split(_columns_at_once(len(points)), dim=1)):
+            explained = self.kernel.convolve(self.points, columns)(points)
+            variance = variance - torch.linalg.vector_norm(explained, dim=1) ** 2
+        return variance
+
+    def _sampled_variance(self, points: Tensor) -> Tensor:
+        signs: Any = _Signs()
+        total, step = points.new_zeros(len(points)), _columns_at_once(2 * len(points))
+        for first in progress("variances", range(0, _SAMPLES, step)):
+            errors = self.errors(min(step, _SAMPLES - first), signs)(points)
+            total += torch.linalg.vector_norm(errors, dim=1) ** 2
+        return total / _SAMPLES
+
+    def describe(self) -> str:
+        text = "; ".join(str(own.expansion) for own in self._sums.values())
+        text += f"; whole sum, spectrum within {2 * RELATIVE_ERROR:.1%}"
+        if not self._has_diagonal:
+            text += f"; deviations at over {_SAMPLES:,} points are sampled, to {(2 * _SAMPLES) ** -0.5:.1%}"
+        return text
+
+
+def _columns_at_once(points: int) -> int:
+    return int(np.clip(_WORKSPACE // points // 32 * 32, 32, 512))
+
+
+class _Signs:
+    """Stands in for a random stream. Signs have the variance of normal numbers, but no spread."""
+
+    def __init__(self) -> None:
+        self._random = np.random.default_rng(0)
+        self.integers, self.uniform = self._random.integers, self._random.uniform
+
+    def standard_normal(self, shape: tuple[int, ...]) -> np.ndarray:
+        return self.integers(0, 2, shape, dtype=np.int8) * 2.0 - 1.0

@@ -1,0 +1,187 @@
+"""Solving through the sparse precision of a Matérn field with a whole exponent."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from geokern.kernels import Kernel, Matern
+from geokern.kernels.filtered import scaled_interpolation
+from geokern.kernels.paths import Field
+from geokern.models.solvers.contract import FLOPS, Offer, Problem, Solver, UnstableError
+from geokern.spaces import DiscreteSpace
+
+if TYPE_CHECKING:
+    pass
+
+_WORST_ERROR = 1e-3  # of a solve; variances and the determinant are about as wrong, unrefined
+_REFINED_ERROR = 1e-8
+_MOST_GROWTH = 30  # of the entries from one power of the Laplacian to the next; hubs exceed it
+
+
+def whole_exponent(kernel: Kernel) -> int | None:
+    """`ν + d/2`, if this is a whole Matérn sum on a discrete space and it is fixed at 1, 2 or 3."""
+    if not isinstance(kernel, Matern) or type(kernel).log_spectrum is not Matern.log_spectrum:
+        return None
+    if not isinstance(kernel.space, DiscreteSpace) or kernel.modes:
+        return None
+    if kernel.learn_nu and kernel.raw("nu").requires_grad:
+        return None
+    exponent = kernel.nu + kernel.space.dimension / 2
+    return next((whole for whole in (1, 2, 3) if abs(exponent - whole) < 1e-12), None)
+
+
+class PrecisionSolver(Solver):
+    """`Q = (I + S/κ²)^α / (c f(0))` is sparse, and so is the posterior's `P = Q + AᵀD⁻¹A`.
+
+    Here `A` reads the observations and `D` is their noise. `|C| = |P| |D| / |Q|`, and the variances
+    are entries of `P⁻¹`. A step costs two sparse factors, however many observations there are.
+    The problem's kernel is a multiple of one Matérn kernel.
+    """
+
+    name = "precision"
+    has_gradient = False
+
+    def __init__(self, problem: Problem, matern: Matern, exponent: int) -> None:
+        super().__init__(problem)
+        assert isinstance(matern.space, DiscreteSpace)
+        self._matern, self._space, self._spectrum = matern, matern.space, matern.space.spectrum
+        found = self._spectrum.powers(exponent)
+        if found is None:
+            raise UnstableError("its sparse factor fills in")
+        self._pattern, self._powers = found
+        self._reader = scaled_interpolation(self._space, self.points)
+        weighted = self._reader.T @ sparse.diags_array(1 / problem.shape.cpu().numpy())
+        self._observed = self._pattern.entries(weighted @ self._reader)
+        self.step_seconds = self._pattern.seconds + 0.1
+        self._prior = (math.nan, math.nan)
+
+    @classmethod
+    def offers(cls, problem: Problem, matern: Kernel) -> Iterator[Offer]:
+        exponent = whole_exponent(matern)
+        if exponent is None:
+            return
+        assert isinstance(matern, Matern) and isinstance(matern.space, DiscreteSpace)
+        spectrum = matern.space.spectrum
+        degrees = np.diff(spectrum.matrix.indptr).astype(float)
+        if spectrum.pattern is None or (
+            exponent > 1 and degrees @ degrees > _MOST_GROWTH * degrees.sum() + 1e6
+        ):
+            return
+        # Separators are `exponent` times as thick as those of the Laplacian itself.
+        stored = min(0.9 * exponent**2 * spectrum.pattern.stored, spectrum.size**2)
+        step = exponent**3 * spectrum.pattern.flops * 2 / FLOPS + stored * 1e-8
+        seconds = (problem.steps + 3) * step + 5e-6 * exponent * spectrum.size
+        size = 16 * stored + 30 * exponent**2 * spectrum.matrix.nnz
+        yield Offer(cls.name, seconds, size, lambda: cls(problem, matern, exponent))
+
+    def _factor(self, noise: float) -> None:
+        from geokern.linalg.factor import Factor
+
+        matern, spectrum, exponent = self._matern, self._spectrum, len(self._powers) - 1
+        self._rate = rate = 2 * matern.nu / float(matern.lengthscale) ** 2
+        multiple = self.problem.variance / float(matern.variance)
+        self._peak = peak = multiple * matern.spectrum(np.zeros(1)).item()
+        vars(self).pop("_inverse", None)
+        self._posterior: Factor | None = None  # frees the last step's factor first
+        if self._prior[0] != rate:
+            self._prior = (
+                rate,
+                spectrum.factor(rate).log_determinant - spectrum.size * math.log(rate),
+            )
+        terms = [
+            (math.comb(exponent, k) / rate**k / peak, power) for k, power in enumerate(self._powers)
+        ]
+        self._posterior = Factor(self._pattern, [*terms, (1 / noise, self._observed)])
+        self._noise, self._error = self.noise.cpu().numpy()[:, None], math.nan
+        prior = exponent * self._prior[1] - spectrum.size * math.log(peak)
+        self.log_determinant = (
+            self._posterior.log_determinant - prior + float(np.log(self._noise).sum())
+        )
+        if self._posterior.negatives or not math.isfinite(self.log_determinant):
+            raise UnstableError(self._spoiled("has no positive factor"))
+
+    def _spoiled(self, how: str) -> str:
+        return f"at the lengthscale {self._matern.lengthscale:.3g}, the sparse precision {how}"
+
+    def _times(self, vectors: np.ndarray) -> np.ndarray:
+        """`P vectors`, a factor at a time, which is far more accurate than the assembled `P`."""
+        prior = vectors
+        for _ in self._powers[1:]:
+            prior = prior + self._spectrum.matrix @ prior / self._rate
+        return prior / self._peak + self._reader.T @ (self._reader @ vectors / self._noise)
+
+    def _solved(self, targets: np.ndarray) -> np.ndarray:
+        """`P⁻¹ targets`. The first call also solves for a known answer, to measure the error."""
+        assert self._posterior is not None
+        if math.isnan(self._error):
+            known = self._spectrum.nulls.data[:, None]
+            image = known / self._peak + self._reader.T @ (self._reader @ known / self._noise)
+            both = self._posterior.solve(np.hstack([targets, image]))
+            solved, self._error = both[:, :-1], float(np.abs(both[:, -1:] / known - 1).max())
+        else:
+            solved = self._posterior.solve(targets)
+        if not self._error < _WORST_ERROR:
+            raise UnstableError(self._spoiled(f"solves with a relative error of {self._error:.0e}"))
+        error = self._error
+        while error > _REFINED_ERROR:
+            solved = solved + self._posterior.solve(targets - self._times(solved))
+            error *= self._error
+        return solved
+
+    def _means(self, values: Tensor) -> np.ndarray:
+        return self._solved(self._reader.T @ (values.cpu().numpy() / self._noise))
+
+    def _field(self, vectors: np.ndarray) -> Field:
+        space = self._space
+        return lambda points: torch.as_tensor(
+            scaled_interpolation(space, points) @ vectors, device=points.device
+        )
+
+    def solve(self, values: Tensor) -> Tensor:
+        fitted = values.new_tensor(self._reader @ self._means(values))
+        return (values - fitted) / self.noise[:, None]
+
+    def smooth(self, values: Tensor) -> Field:
+        return self._field(self._means(values))
+
+    @cached_property
+    def _inverse(self) -> sparse.csr_array:
+        assert self._posterior is not None
+        return self._posterior.inverse(self._spectrum.together)
+
+    def variance(self, points: Tensor) -> Tensor:
+        from geokern.linalg.expansion import quadratic_forms
+
+        return points.new_tensor(
+            quadratic_forms(scaled_interpolation(self._space, points), self._inverse)
+        )
+
+    def covariance(self, first: Tensor, second: Tensor) -> Tensor:
+        assert self._posterior is not None
+        left = self._posterior.reach(scaled_interpolation(self._space, first))
+        right = (
+            left
+            if second is first
+            else self._posterior.reach(scaled_interpolation(self._space, second))
+        )
+        result = np.zeros((len(first), len(second)))
+        self._posterior.add_gram(result, 1.0, left, right)
+        return torch.as_tensor(result, device=first.device)
+
+    def errors(self, num: int, random: np.random.Generator) -> Field:
+        """`L⁻ᵀ w` for white noise `w` has the covariance `P⁻¹`."""
+        assert self._posterior is not None
+        white = random.standard_normal((num, self._spectrum.size)).T
+        return self._field(self._posterior.solve(white, half=True))
+
+    def describe(self) -> str:
+        return (
+            f"a sparse factor of degree {len(self._powers) - 1}; whole sum, "
+            f"relative error of a solve {max(self._error, 1e-16):.0e}"
+        )

@@ -1,0 +1,82 @@
+"""Adding a few basis functions, such as a linear trend, to a solver without losing its structure."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from geokern.kernels import Kernel
+from geokern.kernels.paths import Field, normal
+from geokern.models.solvers.contract import Problem, Solver
+from geokern.models.solvers.dense import cholesky, solve_with
+
+
+class TrendSolver(Solver):
+    """`C = C₀ + HHᵀ` by Woodbury's identity, with `G = I + HᵀC₀⁻¹H`.
+
+    `base` solves with `C₀`, and reads the `columns` of the located points. `trends` are the terms of
+    finite rank with theirs, and `H` holds their features. A step adds one solve for each feature.
+    """
+
+    has_gradient = False
+
+    def __init__(
+        self, problem: Problem, base: Solver, columns: slice, trends: list[tuple[Kernel, slice]]
+    ) -> None:
+        super().__init__(problem)
+        self._base, self._columns, self._trends = base, columns, trends
+        self.step_seconds = 2 * base.step_seconds
+
+    def _features(self, points: Tensor) -> Tensor:
+        return torch.cat([term.root(points[:, own]) for term, own in self._trends], dim=1)
+
+    def _factor(self, noise: float) -> None:
+        self._base.factor(noise)
+        self._observed = self._features(self.points)
+        self._solved = self._base.solve(self._observed)
+        system = self._observed.T @ self._solved
+        system.diagonal().add_(1)
+        self._lower = cholesky(system)
+        self.log_determinant = self._base.log_determinant + 2 * float(
+            self._lower.diagonal().log().sum()
+        )
+
+    def _coefficients(self, values: Tensor) -> Tensor:
+        return solve_with(self._lower, self._solved.T @ values)
+
+    def _whitened(self, features: Tensor) -> Tensor:
+        return torch.linalg.solve_triangular(self._lower, features.T, upper=False).T
+
+    def _unexplained(self, points: Tensor) -> Tensor:
+        """What the trend adds to the posterior covariance is the outer product of these rows."""
+        explained = self._base.smooth(self._observed)(points[:, self._columns])
+        return self._whitened(self._features(points) - explained)
+
+    def solve(self, values: Tensor) -> Tensor:
+        return self._base.solve(values) - self._solved @ self._coefficients(values)
+
+    def smooth(self, values: Tensor) -> Field:
+        coefficients = self._coefficients(values)
+        rest = self._base.smooth(values - self._observed @ coefficients)
+        return lambda points: rest(points[:, self._columns]) + self._features(points) @ coefficients
+
+    def inverse_diagonal(self) -> Tensor:
+        return self._base.inverse_diagonal() - self._whitened(self._solved).square().sum(dim=1)
+
+    def variance(self, points: Tensor) -> Tensor:
+        return self._base.variance(points[:, self._columns]) + self._unexplained(
+            points
+        ).square().sum(dim=1)
+
+    def covariance(self, first: Tensor, second: Tensor) -> Tensor:
+        base = self._base.covariance(first[:, self._columns], second[:, self._columns])
+        return base + self._unexplained(first) @ self._unexplained(second).T
+
+    def errors(self, num: int, random: np.random.Generator) -> Field:
+        base, mixture = (
+            self._base.errors(num, random),
+            normal(random, len(self._lower), num, self._lower),
+        )
+        return lambda points: base(points[:, self._columns]) + self._unexplained(points) @ mixture
+
+    def describe(self) -> str:
+        return f"{self._base.describe()}; with {len(self._lower)} basis functions added"
