@@ -73,12 +73,12 @@ class GPyTorchKernel(_PredictsExactly):
         symmetric = self._interchangeable(x1, x2)
         first = self._locate(x1)
         second = first if symmetric else self._locate(x2)
-        rank, kernel = self.kernel.rank, self._snapshot()
+        rank, kernel = self.kernel.rank, _snapshot(self.kernel)
 
         def entries(rows: slice, columns: slice) -> Tensor:
             left = first[..., rows, :]
             right = left if symmetric and rows == columns else second[..., columns, :]
-            return kernel.gram(left, right)
+            return _gram(kernel, left, right)
 
         batch = torch.broadcast_shapes(x1.shape[:-2], x2.shape[:-2])
         dtype = torch.promote_types(x1.dtype, x2.dtype)
@@ -91,11 +91,6 @@ class GPyTorchKernel(_PredictsExactly):
             lambda rows: kernel.basis(first[..., rows, :]),
             kernel.weights()[None] if symmetric and rank is not None else None,
         )
-
-    def _snapshot(self) -> Kernel:
-        """The kernel as it is now, in float64, with gradients that reach the real parameters."""
-        values = {id(raw): raw.to(torch.float64, copy=True) for raw in self.kernel.parameters()}
-        return copy.deepcopy(self.kernel, values)
 
     def _reads(self, kind: type) -> bool:
         return any(isinstance(leaf.space, kind) for leaf in self.kernel.leaves())
@@ -116,6 +111,38 @@ class GPyTorchKernel(_PredictsExactly):
             _require_exact_numbers(x)
         located = self.kernel.locate(x.flatten(end_dim=-2), encoded=True)
         return located.double().reshape(*x.shape[:-1], self.kernel.width)
+
+
+def _snapshot(kernel: Kernel) -> Kernel:
+    """The kernel as it is now, in float64, with gradients that reach the real parameters."""
+    # Sharing the filters carries their work from one training step to the next.
+    filtered = [leaf for leaf in kernel.leaves() if getattr(leaf, "filtered", None)]
+    shared = {id(leaf.filtered): leaf.filtered for leaf in filtered}
+    with torch.enable_grad():
+        values = {id(raw): _value_now(raw) for raw in kernel.parameters()}
+        snapshot = copy.deepcopy(kernel, values | shared)
+        # Filters chosen for gradients serve without them too, so every block gets the same ones.
+        for leaf in snapshot.leaves():
+            if filters := getattr(leaf, "filtered", None):
+                filters.weights(leaf)
+    return snapshot
+
+
+def _value_now(raw: Tensor) -> Tensor:
+    """A float64 copy in the graph of `raw`. Unlike other such tensors it can be deep-copied."""
+    value = raw.to(torch.float64, copy=True)
+    plain = torch.nn.Parameter(value.detach(), raw.requires_grad)
+    value.__deepcopy__ = plain.__deepcopy__  # type: ignore[method-assign]
+    return value
+
+
+def _gram(kernel: Kernel, left: Tensor, right: Tensor) -> Tensor:
+    """One call for the many small matrices of an acquisition function, where shapes allow."""
+    if left.shape[-2] == right.shape[-2] == 1:
+        return kernel.paired(left, right)[..., None]
+    if left.ndim > 2 and right.ndim == 2:
+        return kernel.gram(left.flatten(end_dim=-2), right).unflatten(0, left.shape[:-1])
+    return kernel.gram(left, right)
 
 
 def _without_repeated_batches(x: Tensor) -> Tensor:

@@ -111,13 +111,15 @@ def test_gpytorch_sums_and_products(sphere, name, count):
     )
     joint = ALGEBRA[name](*map(Plain, parts))(torch.cat([x, SOME])).to_dense()
     mean, covariance, likelihood = reference(joint, y)
-    found = Exact(x, y, ALGEBRA[name](*map(to_gpytorch, parts))).results(SOME)
+    model = Exact(x, y, ALGEBRA[name](*map(to_gpytorch, parts)))
+    found = model.results(SOME)
     if count > 800 and name in ("stock + ours", "stock * ours", "scaled + scaled"):
         # GPyTorch's own strategy predicts for these, with iterative solves for the variances.
         np.testing.assert_allclose(found[0], mean, atol=1e-7)
         np.testing.assert_allclose(found[2], likelihood, atol=1e-7)
-    else:
-        assert_matches(found, (mean, covariance, likelihood))
+        with gpytorch.settings.fast_computations(solves=False):
+            found = model.results(SOME)
+    assert_matches(found, (mean, covariance, likelihood))
 
 
 @pytest.mark.parametrize("name", ["modes", "whole", "euclidean", "sum"])
@@ -218,6 +220,19 @@ def test_predictions_are_differentiable_in_euclidean_test_points():
 
     points = torch.tensor([[[0.3], [2.2]], [[4.1], [1.0]]], dtype=torch.float64)
     assert torch.autograd.gradcheck(moments, points.requires_grad_())
+
+
+@pytest.mark.parametrize("count", [10, 40])
+def test_predictions_are_differentiable_in_hyperparameters_on_request(sphere, count):
+    kernel, (x, y) = gk.Matern(sphere, modes=16), observations(sphere, count)
+    model, raw = Exact(x, y, to_gpytorch(kernel)).eval(), kernel.raw("lengthscale")
+    gain = torch.linalg.solve(kernel(x) + NOISE * torch.eye(count).double(), kernel(x, SOME)).T
+    expected = (gain @ y).sum() + (kernel(SOME) - gain @ kernel(x, SOME)).trace()
+    model(SOME)
+    with gpytorch.settings.detach_test_caches(False):
+        posterior = model(SOME)
+    found = posterior.mean.sum() + posterior.variance.sum()
+    torch.testing.assert_close(torch.autograd.grad(found, raw), torch.autograd.grad(expected, raw))
 
 
 def test_missing_observations_are_masked(sphere):
