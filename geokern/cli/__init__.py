@@ -1,6 +1,7 @@
 """The `geokern` command."""
 
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
@@ -10,7 +11,7 @@ from geokern.cli.parser import build_parser
 
 __all__ = ["main"]
 
-_REFUSED, _INTERRUPTED = 2, 130
+_REFUSED, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -21,6 +22,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         command = import_module(f"geokern.cli.{options.command}")
         with _caching(options.cache):
             command.run(options)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # A reader such as `head` has had enough. Python would complain again as it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
     except KeyboardInterrupt:
         note("geokern: interrupted")
         return _INTERRUPTED

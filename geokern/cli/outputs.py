@@ -7,6 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from geokern.cli.messages import note
 from geokern.cli.spaces import given
 from geokern.io import atomic, write_mesh, write_table
@@ -53,10 +55,12 @@ def write_result(
         write_table(path, {**places, **fields})
     else:
         assert isinstance(space, Mesh | PointCloud)
-        surface = (space.vertices, space.faces) if isinstance(space, Mesh) else (space.points, [])
+        points, faces = (
+            (space.vertices, space.faces) if isinstance(space, Mesh) else (space.points, [])
+        )
         # These formats hold no text, so named classes are left to their probabilities.
         numeric = {name: field for name, field in fields.items() if field.dtype.kind in "biuf"}
-        write_mesh(path, *surface, numeric)
+        write_mesh(path, points, np.asarray(faces), numeric)
     note(f"wrote {path}")
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 from functools import partial
+from importlib import import_module
 from typing import Any
 
-from geokern import __version__
 from geokern.io import read_archive, write_archive
 from geokern.io.failures import FilePath, reading
 from geokern.models.base import Model
@@ -15,6 +15,7 @@ from geokern.models.records import build, describe
 from geokern.models.sparse import SparseGP
 from geokern.models.variational import VariationalGP
 
+_RELEASE = f"geokern {import_module('geokern').__version__}"
 _FORMAT, _VERSION = "geokern model", 1
 _MODELS: dict[str, Any] = {
     "ExactGP": ExactGP,
@@ -34,7 +35,7 @@ def save(model: Model, path: FilePath) -> None:
     header = {
         "format": _FORMAT,
         "version": _VERSION,
-        "written_by": f"geokern {__version__}",
+        "written_by": _RELEASE,
         "about": _about(model),
         "model": encoder.encode_fields(fields),
         "records": encoder.records,
@@ -56,8 +57,8 @@ def load(path: FilePath, classes: Iterable[type] = ()) -> Any:
             raise ValueError("is not a saved model")
         if header["version"] > _VERSION or header["model"]["type"] not in _MODELS:
             raise ValueError(
-                f"was saved by {header['written_by']} in a newer format than geokern "
-                f"{__version__} reads; upgrade geokern"
+                f"was saved by {header['written_by']} in a newer format than {_RELEASE} reads; "
+                "upgrade geokern"
             )
         decoder = Decoder(header["records"], arrays, partial(build, classes=known))
         fields = decoder.decode_fields(header["model"])

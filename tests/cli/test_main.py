@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 import sys
@@ -57,6 +58,15 @@ assert "torch" not in sys.modules
 def test_the_module_exits_with_2_and_one_line():
     done = python("-m", "geokern", "info", "absent.ply")
     assert (done.returncode, done.stderr) == (2, "geokern: error: absent.ply: no such file\n")
+
+
+def test_a_closed_pipe_ends_the_command_quietly():
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "geokern", "eigen", "ball.ply"]
+    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (141, b"")
 
 
 def test_a_missing_command_or_argument_is_one_line(refusal):

@@ -80,6 +80,16 @@ def test_a_file_from_an_earlier_release_still_opens(file):
     assert_same(results(gk.load(file), EXAMPLES[file.stem][1]), expected, 1e-6)
 
 
+@pytest.mark.parametrize("method", ["auto", "modes", "filter"])
+def test_a_large_space_is_solved_the_same_way_after_loading(reloaded, method):
+    space, x = gk.Graph(grid_graph(70, 60)), np.arange(0, 4200, 97)
+    kernel = (gk.Matern if method == "auto" else gk.Heat)(space, lengthscale=15)
+    model = gk.ExactGP(kernel, noise_variance=0.1, method=method).fit(x, np.sin(x), optimize=False)
+    again = reloaded(model)
+    assert again.computation == model.computation
+    assert_same(results(again, x[:5] + 1, True), results(model, x[:5] + 1, True), 1e-7)
+
+
 def test_every_model_has_a_kept_file():
     kinds = {read_archive(file)[0]["model"]["type"] for file in SAVED}
     assert kinds == {name for name in gk.__all__ if name.endswith("GP")}
