@@ -14,5 +14,5 @@ with browser.start(1200, 900, scale=2) as driver:
     shot = driver.find_element("css selector", ".js-plotly-plot").screenshot_as_png
 
 picture = Image.open(io.BytesIO(shot)).convert("RGB")
-picture.thumbnail((1400, 1400), Image.Resampling.LANCZOS)
+picture.thumbnail((1300, 1300), Image.Resampling.LANCZOS)
 picture.save("docs/images/posterior.png", optimize=True)

@@ -108,7 +108,7 @@ class Canvas(ABC):
         fill = {"color": compact(values), "coloraxis": "coloraxis"}
         marker: Trace = fill if colored else {"color": self.blank}
         marker |= {"size": size if colored or self.blank != "white" else 0.7 * size}
-        marker |= {"line": {"color": INK, "width": 1.2 * (size > self.dot / 3)}}
+        marker |= {"line": {"color": INK, "width": 1.2 * (size / self.dot) ** 2}}
         shown = _class_names(values, scale) if scale.classes else np.char.mod("%.5g", values)
         style = {"name": "observations", "legendgroup": "observations", "marker": marker}
         text = hover(where, f"{name}: %{{text}}")

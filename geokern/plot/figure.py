@@ -34,9 +34,9 @@ plot.on('plotly_relayouting', event => {
 plot.on('plotly_relayout', event => {
   const leaders = moved(event);
   if (leaders.length !== 1 || scenes.length < 2) return;
-  const camera = event[leaders[0] + '.camera'];
-  Plotly.relayout(plot, Object.fromEntries(
-    scenes.map(scene => [scene + '.camera', structuredClone(camera)])));
+  // The wheel's event comes before its zoom, so the camera is read once that is done.
+  setTimeout(() => Plotly.relayout(plot, Object.fromEntries(
+    scenes.map(scene => [scene + '.camera', plot._fullLayout[leaders[0]]._scene.getCamera()]))));
 });
 """
 
@@ -57,14 +57,16 @@ class Figure(go.Figure):
         figure = self.to_dict()
         defaults = {"auto_play": False, "config": dict(_CONFIG), "validate": False}
         theme = figure["layout"].get("template", {}).get("layout", {})
-        if options.get("full_html", True) and "height" in theme:
-            # A page grows with the window, but never so tall that a shape is cut at its sides.
-            height = theme.pop("height")
-            fitted = f"min(97vh, {100 * height / WIDTH:.0f}vw)"
-            defaults["default_height"] = f"max({0.8 * height:.0f}px, {fitted})"
+        whole = options.get("full_html", True)
+        if height := theme.pop("height", None):
+            # The height follows the width, since too tall a panel cuts a shape at its sides.
+            most = "97vh" if whole else f"{height}px"
+            fitted = f"min({most}, {100 * height / WIDTH:.0f}cqw)"
+            defaults["default_height"] = f"max({0.7 * height:.0f}px, {fitted})"
         store = _Store(figure)
         scripts = _with_camera(post_script)
-        return store.fill(pio.to_html(figure, post_script=scripts, **defaults | options))
+        page = store.fill(pio.to_html(figure, post_script=scripts, **defaults | options))
+        return page if whole else f'<div style="container-type: inline-size">{page}</div>'
 
     def write_html(self, file: Any, **options: Any) -> None:
         """Write `to_html(**options)` to an open file, or to a path in one step."""

@@ -34,7 +34,7 @@ THEME = {
     "title": {"x": 0.015, "y": 1, "yanchor": "top", "pad": {"t": 16}, "font": {"size": 18}},
     "legend": {"orientation": "h", "x": 0.5, "xanchor": "center", "itemsizing": "constant"}
     | {"yref": "container", "y": 0, "yanchor": "bottom"},
-    "modebar": {"remove": ["select2d", "lasso2d", "autoScale2d", "resetCameraLastSave3d"]},
+    "modebar": {"remove": ["select2d", "lasso2d", "autoScale2d", "resetCameraDefault3d"]},
     "xaxis": _AXIS,
     "yaxis": _AXIS,
 }
@@ -194,7 +194,8 @@ def _heading(text: str, x: list[float], y: list[float]) -> dict[str, Any]:
 def _list_once(data: list[Trace]) -> bool:
     """Give each `legendgroup` one entry in the legend, and say whether there are any."""
     seen = {None}
-    for trace in data:
-        trace["showlegend"] = trace.get("legendgroup") not in seen
-        seen.add(trace.get("legendgroup"))
+    for trace in reversed(data):  # the last is the plainest
+        group = trace.get("legendgroup") if "name" in trace else None
+        trace["showlegend"] = group not in seen
+        seen.add(group)
     return len(seen) > 1

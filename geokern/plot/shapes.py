@@ -40,13 +40,13 @@ class Dots(Canvas):
         self.labels = self.used.astype(np.uint32)
         self.where = f"{self.word} %{{customdata}}"
         self.set_sizes(380 / len(positions) ** 0.5)
-        if not self.solid:
-            self.blank = "rgba(0,0,0,0)"  # a ring, through which the node's own colour shows
+        # In 2D a ring, through which the point's own colour shows; in 3D, a colour of no scale.
+        self.blank = "#19d3e6" if self.solid else "rgba(0,0,0,0)"
 
     def set_sizes(self, pixels: float) -> None:
         """Size the markers. Those in a scene come out larger, and hide one at the same depth."""
         self.size = float(np.clip(pixels, 3, 16)) * (0.6 if self.solid else 1)
-        self.dot = max((2.4 if self.solid else 1.4) * self.size, 8)
+        self.dot = max((1.9 if self.solid else 1.4) * self.size, 8)
 
     def align(self, values: Any) -> np.ndarray:
         # What stands at a vertex that is not drawn must not stretch a colour scale.
@@ -117,7 +117,8 @@ class Surface(Dots):
         super().__init__(
             space, space.vertices, abs(areas[:, 2].sum()) > 0.9 * abs(areas[:, 2]).sum()
         )
-        self.dot, self.longest_side = 8.0, np.ptp(self.positions, axis=0).max()
+        self.dot, self.blank = 8.0, "white"
+        self.longest_side = np.ptp(self.positions, axis=0).max()
         rows = space.point_of_vertex[space.faces].ravel()
         self.normals = np.column_stack([np.bincount(rows, area.repeat(3)) for area in areas.T])
         self.faces = np.searchsorted(self.used, space.faces).astype(np.uint32)

@@ -6,6 +6,7 @@ import numpy as np
 
 _HALF_ANGLE = np.tan(np.pi / 8)  # of plotly's camera, from top to bottom
 _MARGIN = 1.08
+_NARROW = 1.12  # room for the margins and the colour bar, which make panels narrower
 
 
 def flat_view(positions: np.ndarray) -> tuple[dict[str, Any], float]:
@@ -31,7 +32,7 @@ def solid_view(positions: np.ndarray, terrain: bool = False) -> tuple[dict[str, 
     frame = np.array([right, np.cross(toward, right), toward])
     across, upward, depth = frame @ ((positions - centre) / size).T
     shape = float(np.clip((np.ptp(upward) + 0.01) / (np.ptp(across) + 0.01), 0.6, 1.6))
-    sideways, back_wide = _framing(across, depth, _HALF_ANGLE / shape)
+    sideways, back_wide = _framing(across, depth, _HALF_ANGLE / shape / _NARROW)
     raised, back_tall = _framing(upward, depth, _HALF_ANGLE)
     target = np.array([sideways, raised, 0]) @ frame
     eye = target + toward * max(back_wide, back_tall, 0.5)

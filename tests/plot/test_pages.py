@@ -8,6 +8,7 @@ from geokern.cli import main
 
 browser = pytest.importorskip("tests.plot.browser", reason="selenium is not installed")
 ActionChains = pytest.importorskip("selenium.webdriver").ActionChains
+wheel = pytest.importorskip("selenium.webdriver.common.actions.wheel_input")
 
 EYES = """return ['scene', 'scene2', 'scene3'].map(name => Object.values(
     document.querySelector('.js-plotly-plot')._fullLayout[name]._scene.getCamera().eye))"""
@@ -43,6 +44,11 @@ def test_the_page_of_a_fit_opens_and_its_panels_turn_together(driver, data, tmp_
     after = np.array(driver.execute_script(EYES))
     assert np.linalg.norm(after - before, axis=1).min() > 0.1
     np.testing.assert_allclose(after, after[[1, 1, 1]], atol=1e-3)
+
+    ActionChains(driver, 0).scroll_from_origin(wheel.ScrollOrigin(panel, 0, 0), 0, 60).perform()
+    browser.wait_for(driver, f"Math.abs(plot.layout.scene3.camera.eye.y - ({after[2, 1]})) > 0.01")
+    zoomed = np.array(driver.execute_script(EYES))
+    np.testing.assert_allclose(zoomed, zoomed[[1, 1, 1]], atol=1e-3)
     assert driver.execute_script("return performance.getEntriesByType('resource')") == []
     assert browser.errors(driver) == []
 
