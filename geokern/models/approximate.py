@@ -149,7 +149,7 @@ class ApproximateModel(Model):
     def _task(
         self, points: Tensor, values: np.ndarray, extras: dict, optimize: bool, seed: int
     ) -> Task:
-        noise = self._noise_start if optimize else self._noise
+        noise: Any = self._noise_start if optimize else self._noise
         return Task(
             kernels=copy.deepcopy(self.kernels),
             points=points,

@@ -1,7 +1,5 @@
 """Class labels as numbers, and latent scores as class probabilities."""
 
-import ast
-import datetime
 from typing import Any
 
 import numpy as np
@@ -39,39 +37,6 @@ def encode(y: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
     if len(classes) < 2:
         raise ValueError(f"y has only the classes {classes.tolist()}; give at least two")
     return classes, numbers
-
-
-def to_plain(classes: np.ndarray) -> np.ndarray | list[list[str]]:
-    """Labels in a form that is saved without pickle."""
-    return [_written(label) for label in classes] if classes.dtype == object else classes
-
-
-def from_plain(saved: np.ndarray | list[list[str]]) -> np.ndarray:
-    """Undo `to_plain`."""
-    if isinstance(saved, np.ndarray):
-        return saved
-    return np.fromiter((_READERS[kind](text) for kind, text in saved), dtype=object)
-
-
-_READERS: dict[str, Any] = {
-    "literal": ast.literal_eval,
-    "date": datetime.date.fromisoformat,
-    "datetime": datetime.datetime.fromisoformat,
-}
-
-
-def _written(label: Any) -> list[str]:
-    if isinstance(label, datetime.date):
-        return ["datetime" if isinstance(label, datetime.datetime) else "date", label.isoformat()]
-    with np.printoptions(legacy="1.25"):  # NumPy's scalars then look like Python's
-        text = repr(label)
-    try:
-        ast.literal_eval(text)
-    except (ValueError, SyntaxError):
-        raise ValueError(
-            f"the class label {text} cannot be saved; use text, numbers, dates or tuples"
-        ) from None
-    return ["literal", text]
 
 
 def probabilities(mean: Tensor, variance: Tensor) -> Tensor:

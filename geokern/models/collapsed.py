@@ -13,6 +13,7 @@ from geokern.kernels import Kernel
 from geokern.models.base import history_row, to_numpy
 from geokern.models.bound import Bound, Data
 from geokern.models.inducing import Inducing, choose, some_of
+from geokern.models.tabulation import is_filtered, tabulate
 from geokern.progress import progress
 
 WARM_UP_SIZE = 3000
@@ -86,15 +87,17 @@ class CollapsedSearch:
         sizes, least = [len(self.data)], max(WARM_UP_SIZE, 4 * len(self.inducing))
         while sizes[0] > 3 * least:
             sizes.insert(0, max(sizes[0] // _GROWTH, least))
+        quick = not is_filtered(self.kernel)  # else each new start costs seconds of filtering
         with progress("fitting") as self._bar:
             for size in sizes:
                 data = self.data[some_of(len(self.data), size, random)]
                 moves = [Free.between(self.inducing.shift)] * self.inducing.shift.requires_grad
+                tabulate(self.kernel, data.points, self.inducing.start, moving=True)
                 if size == sizes[0]:
-                    for raw in unset:
+                    for raw in unset if quick else []:
                         self._try_lengthscales(raw, data)
                     self._climb(data, [], 1e-3 + 1e-5 * size)
-                    if not self._choose_again(data, random) and not moves:
+                    if not (quick and self._choose_again(data, random)) and not moves:
                         continue
                 self._climb(data, moves, 1e-2 + (3e-4 if moves else 1e-5) * size)
 
@@ -156,7 +159,8 @@ class CollapsedSearch:
 
         first, slope = evaluate(start)
         peaks.append(first)
-        scale = -max(np.abs(slope * vector.units).max(), 1.0)  # the first step is at most 1
+        stride = 0.1 if moves else 1.0  # the longest first step; moves start near the peak
+        scale = -max(np.abs(slope * vector.units).max() / stride, 1.0)
 
         def objective(position: np.ndarray) -> tuple[float, np.ndarray]:
             with suppress(torch.linalg.LinAlgError):

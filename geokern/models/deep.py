@@ -238,7 +238,8 @@ def _first(task: Task, kernel: Kernel, bridge: Bridge) -> CollapsedSearch:
         return _follow(replace(task, inducing=pilot.inducing), coordinates, False).collapse(kernel)
     straight = bridge.linear(points)
     slopes = hidden.steepness(pilot, points) @ points.new_tensor(np.abs(bridge.matrix))
-    return _follow(task, hidden.warp(straight, slopes) - straight, True).collapse(kernel)
+    warped = hidden.warp(straight, slopes, reach=len(points) // len(pilot.inducing))
+    return _follow(task, warped - straight, True).collapse(kernel)
 
 
 def _idle(task: Task, kernel: Kernel, bridge: Bridge) -> CollapsedSearch:

@@ -2,17 +2,17 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import avg_pool1d
 
 from geokern.kernels import Kernel
 from geokern.models.base import to_numpy
 from geokern.models.inducing import Posterior
 
-_SLOWEST = 0.25  # of the mean speed of the starting warp
+_SLOWEST = 0.05  # of the mean speed of the starting warp
 
 
 def is_flat(kernel: Kernel) -> bool:
@@ -22,19 +22,15 @@ def is_flat(kernel: Kernel) -> bool:
 
 def hidden_columns(kernel: Kernel, name: str) -> np.ndarray:
     """The hidden coordinate that each column of a later layer's located points holds."""
-    named = [np.max(part.columns) + 1 for part in kernel.modules() if _has_numbered_columns(part)]
-    for dimension in range(1, 1 + max([kernel.width, *named]) * is_flat(kernel)):
+    selected = (column for part in kernel.modules() for column in vars(part).get("columns") or ())
+    widest = max([kernel.width, *(c + 1 for c in selected if isinstance(c, int))])
+    for dimension in range(1, widest + 1) if is_flat(kernel) else ():
         with suppress(ValueError):
             return to_numpy(kernel.locate(np.arange(dimension)[None])[0]).astype(np.int64)
     raise ValueError(
         f"{name} is {kernel!r}; a layer after the first reads hidden coordinates, so give it a "
         "kernel on gk.Euclidean(dim), without modes or named columns"
     )
-
-
-def _has_numbered_columns(module: Any) -> bool:
-    columns = getattr(module, "columns", None)
-    return bool(columns) and all(isinstance(column, int) for column in columns or ())
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,14 +72,16 @@ class Bridge:
         return (self.linear(points) + values)[..., self.columns]
 
 
-def warp(coordinates: Tensor, slopes: Tensor) -> Tensor:
+def warp(coordinates: Tensor, slopes: Tensor, reach: int) -> Tensor:
     """Coordinates `(n, d)` stretched where a signal with these `slopes` `(n, d)` changes fast.
 
     Each becomes the distance that the signal travels along it, plus a little so that it never
-    stands still, at the mean and spread that it had.
+    stands still, at the mean and spread that it had. The speed is a root mean square over `reach`
+    neighbours on each side: a peak is flat, yet belongs to the busy stretch around it.
     """
     ordered, order = coordinates.sort(dim=0)
-    speed = slopes.gather(0, order)
+    squares = slopes.gather(0, order).square().T
+    speed = avg_pool1d(squares, 2 * reach + 1, 1, reach, count_include_pad=False).T.sqrt()
     speed = speed + _SLOWEST * speed.mean(dim=0) + torch.finfo(speed.dtype).eps
     travelled = torch.cumulative_trapezoid(speed, ordered, dim=0)
     stretched = torch.zeros_like(coordinates).scatter(0, order[1:], travelled)

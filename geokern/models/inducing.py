@@ -1,6 +1,7 @@
 """Inducing points: choosing them, moving them, and the posterior that they carry."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,11 @@ import torch
 from torch import Tensor
 
 from geokern import memory
-from geokern.kernels import Kernel
+from geokern.kernels import Kernel, SpectralKernel
 from geokern.kernels.base import in_chunks
 from geokern.kernels.paths import Field, normal
 from geokern.models.base import to_numpy
+from geokern.models.tabulation import is_filtered
 
 _JITTER = 1e-9
 _SPARE_CANDIDATES = 2000
@@ -59,7 +61,8 @@ def choose(kernel: Kernel, candidates: Tensor, count: int, random: np.random.Gen
     """
     if len(candidates) <= count:
         return candidates
-    candidates = candidates[some_of(len(candidates), count + _SPARE_CANDIDATES, random)]
+    spare = min(count, _SPARE_CANDIDATES) if is_filtered(kernel) else _SPARE_CANDIDATES
+    candidates = candidates[some_of(len(candidates), count + spare, random)]
     gram, floor = kernel.gram(candidates, candidates), jitter(kernel, candidates)
     left = gram.diagonal() + floor
     rows, chosen = gram.new_empty(count, len(gram)), []
@@ -133,13 +136,19 @@ class Posterior:
 
     @torch.no_grad()
     def __init__(self, kernel: Kernel, inducing: Any, mean: Any, root: Any, level: Any) -> None:
-        self.kernel = kernel.copy()
+        self.kernel = kernel.copy().requires_grad_(False)
         self.inducing, self.mean, self.root, self.level = (
             torch.as_tensor(part, device=kernel.device).detach().contiguous().clone()
             for part in (inducing, mean, root, level)
         )
-        self._whitening = inverse(factor(self.kernel, self.inducing))
         self._features: Field | None = None
+        for leaf in self.kernel.leaves():
+            if isinstance(leaf, SpectralKernel) and leaf.filtered is not None:
+                leaf.sum_by(None)  # filters left by a fit would differ from a loaded model's
+
+    @cached_property
+    def _whitening(self) -> Tensor:
+        return inverse(factor(self.kernel, self.inducing))
 
     def state(self) -> dict[str, np.ndarray]:
         """The constructor's arguments after the kernel."""

@@ -15,7 +15,8 @@ from geokern.models.collapsed import CollapsedSearch, Free, free_hyperparameters
 from geokern.models.hidden import Bridge
 from geokern.models.inducing import Posterior, jitter, require_room
 
-_MIRRORED_DRAWS = 4
+HIDDEN_DRAWS = 8
+"""Of each hidden value in a step, in mirrored pairs."""
 
 
 class _Located(gpytorch.kernels.Kernel):
@@ -104,6 +105,8 @@ class Network(DeepGP):
         """The last layer's values `(n, c)`, or `(draws, n, c)` given draws of the hidden ones."""
         for layer, bridge in zip(self.layers, self.bridges, strict=False):
             hidden = layer.marginals(points)
-            half = points.new_tensor(random.normal(size=(_MIRRORED_DRAWS, *hidden.loc.shape[-2:])))
+            half = points.new_tensor(
+                random.normal(size=(HIDDEN_DRAWS // 2, *hidden.loc.shape[-2:]))
+            )
             points = bridge(points, hidden.loc + hidden.scale * torch.cat([half, -half]))
         return self.layers[-1].marginals(points)

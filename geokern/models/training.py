@@ -14,8 +14,9 @@ from geokern.models.approximate import Fit, Task
 from geokern.models.base import history_row
 from geokern.models.bound import Data
 from geokern.models.collapsed import Free
-from geokern.models.layers import Network
+from geokern.models.layers import HIDDEN_DRAWS, Network
 from geokern.models.likelihoods import Likelihood
+from geokern.models.tabulation import tabulate
 from geokern.progress import progress
 
 _MOST_STEPS = 3000
@@ -41,6 +42,7 @@ class Training:
         self.steps: list[dict[str, float]] = []
         self.elbo = math.nan
         self._last_rate = 1.0
+        tabulate(task.kernels[0], data.points, network.layers[0].inducing.start, task.optimize)
 
     def _groups(self) -> list[tuple[list[Free], float]]:
         """What Adam moves, with the size of its steps."""
@@ -59,7 +61,7 @@ class Training:
     def _evaluate(self, batch: Data, seed: int, wanted: list[Tensor]) -> tuple[float, list[Tensor]]:
         """The bound as estimated from `batch`, with its slopes, summed a chunk at a time."""
         random, last = np.random.default_rng(seed), self.network.layers[-1]
-        draws = 8 if self.network.bridges else 1
+        draws = HIDDEN_DRAWS if self.network.bridges else 1
         rows = max(_CHUNK_ENTRIES // (draws * len(last.centre) * len(last.inducing)), 1024)
         total, slopes = 0.0, [torch.zeros_like(raw) for raw in wanted]
         for number, chunk in enumerate(batch.chunks(rows)):
@@ -130,6 +132,13 @@ class Training:
             for rows in np.array_split(self.task.random.permutation(len(self.data)), per_epoch):
                 yield self.data[rows] if per_epoch > 1 else self.data
 
+    def _window(self, per_epoch: int) -> int:
+        """How many steps are averaged to judge progress: more when each is noisier."""
+        steps = 6 if per_epoch == 1 else min(max(20_000 * per_epoch // len(self.data), 10), 40)
+        steps = 50 if self.network.bridges else steps
+        # Whole epochs, where they fit, so that windows see the same data.
+        return steps - steps % per_epoch or steps
+
     def train(self, batch_size: int) -> None:
         """Slow down whenever a window of steps gains next to nothing, and stop the third time."""
         groups = [(part, size) for part, size in self._groups() if part]
@@ -139,9 +148,7 @@ class Training:
         settings = [{"params": [free.raw for free in part]} for part, _ in groups]
         adam = torch.optim.Adam(settings, betas=(0.8, 0.95), maximize=True, foreach=True)
         per_epoch = math.ceil(len(self.data) / batch_size)
-        window = 50 if self.network.bridges else 6 if per_epoch == 1 else 20
-        if per_epoch < window:
-            window -= window % per_epoch  # whole epochs, so that windows see the same data
+        window = self._window(per_epoch)
         batches, gain = self._batches(per_epoch), 0.03 + 3e-4 * self.data.values.numel()
         with progress("fitting") as bar:
             for batch in itertools.islice(batches, 0 if self.likelihood.conjugate else 4):
@@ -187,7 +194,9 @@ class Training:
         for number, kernel in enumerate(kernels):
             prefix = f"layer[{number}]." if kernels[1:] else ""
             row |= {prefix + name: entry for name, entry in history_row(kernel).items()}
-        self.steps.append(row | {"noise_variance": free.raw.exp().item() for free in self.noise})
+        if self.noise:
+            row["noise_variance"] = self.noise[0].raw.exp().item()
+        self.steps.append(row)
 
     def result(self, noise: object, extras: dict) -> Fit:
         layers = [layer.posterior() for layer in self.network.layers]

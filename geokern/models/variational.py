@@ -48,7 +48,7 @@ class VariationalGP(ApproximateModel):
         likelihood: str = "gaussian",
         noise_variance: Any = None,
         mean: str | None = None,
-        batch_size: int = 1024,
+        batch_size: int = 2048,
     ) -> None:
         self.likelihood = one_of(likelihood, "likelihood", _LIKELIHOODS)
         usual = "zero" if likelihood == "categorical" else "constant"
@@ -210,18 +210,6 @@ class VariationalGP(ApproximateModel):
 
     def _arguments(self) -> dict[str, Any]:
         return super()._arguments() | {"likelihood": self.likelihood, "batch_size": self.batch_size}
-
-    def _state(self) -> dict[str, Any]:
-        state = super()._state()
-        if self.is_fitted and self.classes is not None:
-            state["fit"]["extras"] = {"classes": classes.to_plain(self.classes)}
-        return state
-
-    def _restore(self, state: dict[str, Any]) -> None:
-        super()._restore(state)
-        if self._result is not None and self._has_classes:
-            names = classes.from_plain(self._result.extras["classes"])
-            self._result = replace(self._result, extras={"classes": names})
 
 
 def _checked_exposure(x: Any, exposure: Any, count: int) -> np.ndarray:

@@ -1,0 +1,221 @@
+"""Speed and accuracy of the models with inducing points.
+
+`python -m benchmarks.jobs.approximate NAME...` prints the named figures. Those on real data read
+the folder that GEOKERN_TEST_DATA names.
+"""
+
+import os
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+
+import geokern as gk
+
+INDUCING = 500
+LENGTHSCALE, NOISE = 0.2, 0.01
+
+
+def _surface(points: np.ndarray) -> np.ndarray:
+    return np.sin(6 * points[:, 0]) * np.cos(9 * points[:, 1]) + np.sin(15 * points.prod(axis=1))
+
+
+def _scattered(count: int) -> tuple[np.ndarray, np.ndarray]:
+    random = np.random.default_rng(0)
+    points = random.random((count, 2))
+    return points, _surface(points) + NOISE**0.5 * random.normal(size=count)
+
+
+def _timed(step: Callable[[], float], repeats: int = 3) -> dict:
+    """The median of a few steps after a first one, with the bound that they computed."""
+    seconds, bound = [], step()
+    for _ in range(repeats):
+        start = time.perf_counter()
+        step()
+        seconds.append(time.perf_counter() - start)
+    return {"seconds": statistics.median(seconds), "bound": bound}
+
+
+def sparse_step_ours(count: int) -> dict:
+    """The bound and its gradient in the kernel, the noise and the inducing points."""
+    from geokern.models.bound import Bound, Data
+
+    points, values = map(torch.tensor, _scattered(count))
+    data = Data(points, values[:, None], torch.ones_like(values))
+    kernel = gk.Matern(gk.Euclidean(2), lengthscale=LENGTHSCALE, variance=1.0)
+    inducing = points[:INDUCING].clone().requires_grad_()
+
+    def step() -> float:
+        bound = Bound(kernel, inducing, data, NOISE, constant=False)
+        bound.gradient([*kernel.parameters(), inducing])
+        return bound.value
+
+    return _timed(step)
+
+
+def sparse_step_peer(count: int) -> dict:
+    """The same step with GPyTorch's SGPR, in float64."""
+    import gpytorch
+
+    points, values = map(torch.tensor, _scattered(count))
+    likelihood = gpytorch.likelihoods.GaussianLikelihood()
+    kernel = gpytorch.kernels.ScaleKernel(gpytorch.kernels.MaternKernel(nu=2.5))
+
+    class Sparse(gpytorch.models.ExactGP):
+        def __init__(self) -> None:
+            super().__init__(points, values, likelihood)
+            inducing = points[:INDUCING].clone()
+            self.covariance = gpytorch.kernels.InducingPointKernel(kernel, inducing, likelihood)
+
+        def forward(self, x: torch.Tensor) -> gpytorch.distributions.MultivariateNormal:
+            zero = x.new_zeros(len(x))
+            return gpytorch.distributions.MultivariateNormal(zero, self.covariance(x))
+
+    model = Sparse().double()
+    likelihood.noise, kernel.outputscale, kernel.base_kernel.lengthscale = NOISE, 1.0, LENGTHSCALE
+    objective = gpytorch.mlls.ExactMarginalLogLikelihood(likelihood, model)
+
+    def step() -> float:
+        model.zero_grad()
+        bound = objective(model(points), values)
+        bound.backward()
+        return bound.item() * count
+
+    return _timed(step)
+
+
+def million(count: int = 1_000_000) -> dict:
+    """A whole fit on default settings."""
+    import resource
+
+    start = time.perf_counter()
+    gp = gk.SparseGP(gk.Matern(gk.Euclidean(2))).fit(*_scattered(count))
+    seconds = time.perf_counter() - start
+    test = np.random.default_rng(1).random((10_000, 2))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return {
+        "seconds": seconds,
+        "peak GB": peak / 1e9 * (1 if sys.platform == "darwin" else 1024),
+        "RMSE of the signal": _rmse(gp, test, _surface(test)),
+        "noise variance": gp.noise_variance,
+    }
+
+
+def _file(name: str) -> Path:
+    return Path(os.environ["GEOKERN_TEST_DATA"]) / name
+
+
+def _rmse(gp, x, y) -> float:
+    return float(np.sqrt(np.mean((gp.predict(x).mean - y) ** 2)))
+
+
+def _motorcycle() -> tuple[np.ndarray, np.ndarray]:
+    table = pd.read_csv(_file("tables/motor.csv"))
+    return table["times"].to_numpy(), table["accel"].to_numpy()
+
+
+def bound() -> dict:
+    """The collapsed bound beside the exact likelihood, at the exact model's hyperparameters."""
+    x, y = _motorcycle()
+    exact = gk.ExactGP(gk.Matern(gk.Euclidean(1))).fit(x, y)
+    models = {m: gk.SparseGP(exact.kernel, m, exact.noise_variance) for m in (10, 20, len(x))}
+    bounds = {f"{m} inducing": gp.fit(x, y, optimize=False).bound() for m, gp in models.items()}
+    return {"exact": exact.log_marginal_likelihood()} | bounds
+
+
+def cora() -> dict:
+    nodes = pd.read_csv(_file("graphs/cora_nodes.csv"))
+    train, test = (nodes[nodes["split"] == name] for name in ("train", "test"))
+    kernel = gk.Matern(gk.Graph.load(_file("graphs/cora_edges.csv"), normalized=True), nu=3)
+    gp = gk.VariationalGP(kernel, likelihood="categorical").fit(train["id"], train["label"])
+    return {"accuracy": float(np.mean(gp.predict(test["id"]).labels == test["label"]))}
+
+
+def atrium() -> dict:
+    table = pd.read_csv(_file("meshes/LA_inducibility.csv")).sort_values("order")
+    train, test = (table[table["split"] == name] for name in ("train", "test"))
+    mesh, truth = gk.Mesh.load(_file("meshes/LA_geometry.obj")), test["70PF"].to_numpy()
+    figures = {}
+    for count in (40, 100):
+        gp = gk.VariationalGP(gk.Matern(mesh), likelihood="bernoulli")
+        gp.fit(train["vertex"][:count], train["70PF"][:count])
+        right = gp.predict(test["vertex"]).labels == truth
+        balanced = (right[truth == 0].mean() + right[truth == 1].mean()) / 2
+        figures[f"balanced accuracy from {count}"] = float(balanced)
+    return figures
+
+
+def sids() -> dict:
+    """Rates fitted to 1974, scored by their Poisson deviance on the deaths of 1979."""
+    from scipy.special import kl_div
+
+    table = pd.read_csv(_file("graphs/nc_sids_nodes.csv"))
+    kernel = gk.Matern(gk.Graph.load(_file("graphs/nc_sids_edges.csv")))
+    gp = gk.VariationalGP(kernel, likelihood="poisson")
+    rate = gp.fit(table["id"], table["SID74"], exposure=table["BIR74"]).predict(table["id"]).mean
+    statewide, raw = table["SID74"].sum() / table["BIR74"].sum(), table["SID74"] / table["BIR74"]
+    figures = {
+        "per 1,000 births": (1000 * np.array([rate.min(), rate.max()])).round(2).tolist(),
+        "fitted and observed deaths": [float(rate @ table["BIR74"]), float(table["SID74"].sum())],
+    }
+    for name, own in (("model", rate), ("statewide", statewide), ("raw", raw)):
+        expected = own * table["BIR79"]
+        figures[f"1979 deviance, {name}"] = float(2 * kl_div(table["SID79"], expected).sum())
+        figures[f"1979 RMSE, {name}"] = float(np.sqrt(np.mean((table["SID79"] - expected) ** 2)))
+    return figures
+
+
+def _layers(count: int, inducing: int) -> "gk.DeepGP":
+    return gk.DeepGP([gk.Matern(gk.Euclidean(1))] * count, inducing)
+
+
+def motorcycle() -> dict:
+    """Training RMSE, and the mean log density of five interleaved folds."""
+    x, y = _motorcycle()
+    folds, figures = [np.arange(len(x)) % 5 == fold for fold in range(5)], {}
+    for count in (1, 2):
+        gp = _layers(count, 10).fit(x, y)
+        figures[f"{count} layers"] = own = {"RMSE": _rmse(gp, x, y), "bound": gp.bound()}
+        logs = [gp.fit(x[~out], y[~out]).log_density(x[out], y[out]) for out in folds]
+        own["log density"] = float(np.concatenate(logs).mean())
+    return figures
+
+
+def _compared(models: list, x, y, test, noisy, signal) -> dict:
+    return {
+        f"{len(gp.fit(x, y).kernels)} layers": {
+            "RMSE": _rmse(gp, test, signal),
+            "log density": float(gp.log_density(test, noisy).mean()),
+        }
+        for gp in models
+    }
+
+
+def step() -> dict:
+    """`sign(x)` with noise 0.1, from 200 points and 20 inducing, on 1,000 new ones."""
+    random = np.random.default_rng(0)
+    x = random.uniform(-1, 1, 1200)
+    y = np.sign(x) + 0.1 * random.normal(size=len(x))
+    models = [_layers(1, 20), _layers(2, 20)]
+    return _compared(models, x[:200], y[:200], x[200:], y[200:], np.sign(x[200:]))
+
+
+def mesh() -> dict:
+    """A step across a sphere with noise 0.1, from 150 vertices, on the others."""
+    sphere, random = gk.Mesh.load("data/sphere.ply"), np.random.default_rng(0)
+    signal = np.sign(sphere.vertices @ [1.0, 0.1, 0.3] + 0.01)
+    y = signal + 0.1 * random.normal(size=len(sphere))
+    seen, rest = np.split(random.permutation(len(sphere)), [150])
+    kernels = [gk.Matern(sphere), gk.Matern(gk.Euclidean(1))]
+    models = [gk.DeepGP(kernels[:1]), gk.DeepGP(kernels)]
+    return _compared(models, seen, y[seen], rest, y[rest], signal[rest])
+
+
+if __name__ == "__main__":
+    for figure in sys.argv[1:]:
+        print(figure, globals()[figure](), flush=True)

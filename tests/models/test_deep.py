@@ -1,0 +1,102 @@
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+
+import geokern as gk
+from geokern.models.hidden import hidden_columns
+
+LINE, PLANE = gk.Euclidean(1), gk.Euclidean(2)
+
+
+@pytest.fixture(scope="module")
+def step():
+    random = np.random.default_rng(0)
+    x = random.uniform(-1, 1, 1120)
+    y = np.sign(x) + 0.1 * random.normal(size=len(x))
+    models = [gk.DeepGP([gk.Matern(LINE)] * layers, 15).fit(x[:120], y[:120]) for layers in (1, 2)]
+    return *models, x[120:], y[120:]
+
+
+def test_two_layers_beat_one_on_a_step(step):
+    one, two, x, y = step
+    assert two.log_density(x, y).mean() > one.log_density(x, y).mean() + 0.15
+    assert two.bound() > one.bound() + 10
+    assert two.history.columns[0] == "elbo" and "layer[1].lengthscale" in two.history
+
+
+def test_paths_moments_covariance_and_density_agree(step):
+    gp, x = step[1], np.array([-0.5, 0.0, 0.01, 0.7, 1.3])
+    paths, prediction = gp.sample(300, seed=0), gp.predict(x)
+    values = paths(x)
+    assert (np.abs(values.mean(axis=0) - prediction.mean) < 0.25 * prediction.std).all()
+    np.testing.assert_allclose(values.std(axis=0), prediction.std, rtol=0.2)
+    scales = np.outer(prediction.std, prediction.std)
+    np.testing.assert_allclose(gp.covariance(x) / scales, np.cov(values.T) / scales, atol=0.3)
+    np.testing.assert_allclose(paths(x[[3, 1]]), values[:, [3, 1]], atol=1e-7)
+    y = np.linspace(-4, 4, 801)
+    density = np.exp(gp.log_density(np.zeros(len(y)), y)) * (y[1] - y[0])
+    assert density.sum() == pytest.approx(1, abs=1e-3)
+    assert density @ y == pytest.approx(prediction.mean[1], abs=1e-3)
+
+
+def test_first_layer_on_a_mesh():
+    side = np.arange(12)
+    vertices = np.column_stack([np.repeat(side, 12), np.tile(side, 12), np.zeros(144)])
+    corners = (12 * side[:-1, None] + side[:-1]).ravel()[:, None]
+    mesh = gk.Mesh(vertices, np.vstack([corners + [0, 12, 1], corners + [1, 12, 13]]))  # noqa: RUF005
+    random, signal = np.random.default_rng(0), np.sign(vertices[:, 0] - 5.5)
+    y = signal + 0.1 * random.normal(size=144)
+    seen, rest = np.split(random.permutation(144), [90])
+    kernels = [gk.Matern(mesh), gk.Matern(LINE)]
+    one, two = (gk.DeepGP(own, 30).fit(seen, y[seen]) for own in (kernels[:1], kernels))
+    assert two.log_density(rest, y[rest]).mean() > one.log_density(rest, y[rest]).mean() + 0.3
+    assert np.mean(np.sign(two.predict().mean) == signal) > 0.95
+    assert two.sample(2)().shape == (2, 144)
+
+
+@pytest.mark.parametrize(
+    "kernels",
+    [
+        [gk.Matern(PLANE), gk.Matern(gk.Euclidean(3)), gk.Matern(PLANE)],
+        [gk.Matern(PLANE) + gk.Linear(PLANE), gk.Heat(LINE) + gk.Linear(LINE)],
+        [gk.Matern(gk.Graph(nx.path_graph(60))), gk.Matern(LINE).on(0) * gk.Heat(LINE).on(1)],
+    ],
+)
+def test_layers_of_other_widths(kernels, monkeypatch):
+    monkeypatch.setattr("geokern.models.training._MOST_STEPS", 1)
+    t = np.arange(60)
+    x = t if isinstance(kernels[0].space, gk.Graph) else np.column_stack([t, t + 5 * np.cos(t)])
+    y = np.sin(t / 8) + 0.05 * np.random.default_rng(0).normal(size=60)
+    gp = gk.DeepGP(kernels, 15, batch_size=30).fit(x, y)
+    assert np.std(gp.predict(x).mean - y) < 0.2
+    assert np.std(gp.sample(2, seed=0)(x) - y) < 0.35
+
+
+def test_hidden_columns_follow_sums_and_selections():
+    kernel = gk.Matern(LINE).on(2) + gk.Heat(PLANE).on([1, 0])
+    assert hidden_columns(kernel, "kernel").tolist() == [2, 1, 0]
+
+
+def test_freezing_reaches_every_layer():
+    gp = gk.DeepGP([gk.Matern(LINE), gk.Periodic(LINE, 2.0)]).freeze("period", "variance")
+    free = [[n for n, p in k.named_parameters() if p.requires_grad] for k in gp.kernels]
+    assert free == [["log_lengthscale"]] * 2
+    with pytest.raises(ValueError, match="no hyperparameter 'width'"):
+        gp.freeze("width")
+
+
+@pytest.mark.parametrize(
+    "kernels",
+    [[], gk.Matern(LINE), [LINE], [gk.Matern(LINE), gk.Matern(gk.Graph(nx.path_graph(3)))]],
+)
+def test_bad_layers_are_refused(kernels):
+    with pytest.raises(ValueError, match="kernels"):
+        gk.DeepGP(kernels)
+
+
+@pytest.mark.parametrize("layers", [1, 2])
+def test_motorcycle(real_data, layers):
+    table = pd.read_csv(real_data / "tables/motor.csv")
+    gp = gk.DeepGP([gk.Matern(LINE)] * layers, 10).fit(table["times"], table["accel"])
+    assert np.sqrt(np.mean((gp.predict(table["times"]).mean - table["accel"]) ** 2)) <= 23

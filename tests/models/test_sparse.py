@@ -1,0 +1,197 @@
+"""SparseGP, and what every model with inducing points promises."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+import geokern as gk
+
+LINE = gk.Euclidean(1)
+RING = gk.Graph(np.roll(np.eye(60), 1, axis=0) + np.roll(np.eye(60), -1, axis=0))
+
+
+def wave(count, seed=0):
+    random = np.random.default_rng(seed)
+    x = random.uniform(0, 10, count)
+    return x, 3 + np.sin(x) + 0.1 * random.normal(size=count)
+
+
+def on_ring(seed=0):
+    random = np.random.default_rng(seed)
+    x = random.integers(60, size=50)
+    return x, np.sin(x * np.pi / 15) + 0.1 * random.normal(size=50)
+
+
+CASES = {
+    "line": (gk.Matern(LINE, lengthscale=1.0), *wave(50)),
+    "sum": (gk.Heat(LINE) + gk.Linear(LINE) + gk.Constant(), *wave(50)),
+    "graph": (gk.Matern(RING), *on_ring()),
+    "low rank": (gk.Matern(RING, modes=5), *on_ring()),
+}
+
+
+@pytest.mark.parametrize("mean", ["constant", "zero"])
+@pytest.mark.parametrize("case", CASES)
+def test_bound_rises_to_the_exact_likelihood(case, mean):
+    kernel, x, y = CASES[case]
+    y, noise = np.column_stack([y, y**2]), np.linspace(0.02, 0.2, len(x))
+    exact = gk.ExactGP(kernel, noise, mean).fit(x, y, optimize=False)
+    models = [gk.SparseGP(kernel, m, noise, mean).fit(x, y, optimize=False) for m in (2, 9, x)]
+    bounds = [gp.bound() for gp in models]
+    assert bounds[0] < bounds[1] <= bounds[2] + 1e-4
+    assert max(bounds) <= exact.log_marginal_likelihood() + 1e-8
+    assert bounds[2] == pytest.approx(exact.log_marginal_likelihood(), abs=1e-4)
+    grid = np.arange(12)
+    np.testing.assert_allclose(models[2].predict(grid).mean, exact.predict(grid).mean, atol=2e-3)
+    np.testing.assert_allclose(models[2].predict(grid).std, exact.predict(grid).std, atol=2e-3)
+    np.testing.assert_allclose(models[2].covariance(grid), exact.covariance(grid), atol=2e-3)
+
+
+@pytest.mark.parametrize("case", ["line", "graph"])
+def test_a_fit_with_every_point_finds_the_exact_optimum(case):
+    kernel, x, y = CASES[case]
+    sparse, exact = gk.SparseGP(kernel).fit(x, y), gk.ExactGP(kernel).fit(x, y)
+    assert sparse.bound() == pytest.approx(exact.log_marginal_likelihood(), abs=0.01)
+    assert sparse.history.columns[0] == "bound"
+    assert sparse.history["bound"].iloc[-1] == pytest.approx(sparse.bound())
+
+
+def test_many_points_recover_the_signal_and_the_noise():
+    gp = gk.SparseGP(gk.Matern(LINE), inducing=20).fit(*wave(60_000))
+    grid = np.linspace(0.1, 9.9, 200)
+    np.testing.assert_allclose(gp.predict(grid).mean, 3 + np.sin(grid), atol=0.01)
+    assert gp.noise_variance == pytest.approx(0.01, rel=0.03)
+
+
+def test_only_euclidean_coordinates_of_inducing_points_move():
+    (node, y), hour = on_ring(), wave(50)[0]
+    kernel = gk.Matern(RING).on("node") * gk.Heat(LINE).on("hour")
+    x, start = {"node": node, "hour": hour}, {"node": node[:15], "hour": hour[:15]}
+    moved = gk.SparseGP(kernel, start).fit(x, y + np.sin(hour / 2))
+    fixed = gk.SparseGP(kernel, start).freeze("inducing").fit(x, y + np.sin(hour / 2))
+    located = kernel.locate(start).numpy()
+    np.testing.assert_array_equal(fixed.inducing_points, located)
+    np.testing.assert_array_equal(moved.inducing_points[:, :-1], located[:, :-1])
+    assert moved.bound() > fixed.bound() + 1
+
+
+def test_frozen_values_stay():
+    gp = gk.SparseGP(gk.Matern(LINE, lengthscale=2.0), 10, noise_variance=0.5)
+    gp.freeze("lengthscale", "noise_variance").fit(*wave(40))
+    assert (gp.kernel.lengthscale, gp.noise_variance) == (pytest.approx(2.0), 0.5)
+
+
+def test_setting_a_hyperparameter_conditions_again_and_leaves_paths_alone():
+    x, y = wave(30)
+    gp = gk.SparseGP(gk.Matern(LINE)).fit(x, y)
+    paths = gp.sample(2, seed=0)
+    before = paths(x)
+    gp.kernel.lengthscale, gp.noise_variance = 0.5, 0.3
+    exact = gk.ExactGP(gp.kernel, 0.3).fit(x, y, optimize=False)
+    np.testing.assert_allclose(gp.predict(x).mean, exact.predict(x).mean, atol=1e-6)
+    np.testing.assert_array_equal(paths(x), before)
+
+
+@pytest.mark.parametrize(
+    "x, y", [([1.0], [2.0]), ([1.0, 2, 3], [2.0] * 3), ([1.0] * 2, [1.9, 2.1])]
+)
+@pytest.mark.parametrize("kind", [gk.SparseGP, gk.VariationalGP])
+def test_data_without_spread(kind, x, y):
+    prediction = kind(gk.Matern(LINE)).fit(x, y).predict([1.0, 1.5])
+    np.testing.assert_allclose(prediction.mean, 2.0, atol=1e-3)
+    assert np.isfinite(prediction.total_std).all()
+
+
+@pytest.mark.parametrize("inducing", [0, 2.5, True, None, "many", [], [[1.0, 2.0]]])
+def test_bad_inducing_is_refused(inducing):
+    with pytest.raises(ValueError, match="inducing"):
+        gk.SparseGP(gk.Matern(LINE), inducing)
+
+
+def test_only_a_variational_fit_imports_gpytorch():
+    code = (
+        "import sys, geokern as gk; k = gk.Matern(gk.Euclidean(1)); gk.VariationalGP(k);"
+        "gk.SparseGP(k).fit([0, 1], [0, 1]); assert 'gpytorch' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+MODELS = {
+    "sparse": lambda: gk.SparseGP(gk.Matern(LINE), 8),
+    "variational": lambda: gk.VariationalGP(gk.Matern(LINE), 8, "student-t", batch_size=20),
+    "deep": lambda: gk.DeepGP([gk.Matern(LINE)] * 2, 8),
+}
+GRID = np.linspace(0, 10, 9)
+
+
+@pytest.fixture(params=MODELS)
+def make(request, monkeypatch):
+    """These promises hold at every step of a fit, so a short one shows them."""
+    monkeypatch.setattr("geokern.models.training._MOST_STEPS", 1)
+    return MODELS[request.param]
+
+
+def test_each_fit_starts_afresh_from_its_seed_alone(make):
+    torch_state, numpy_state = torch.get_rng_state(), np.random.get_state()[1].copy()
+    used = make().fit(*wave(30, seed=1)).fit(*wave(40), seed=3)
+    fresh = make().fit(*wave(40), seed=3)
+    np.testing.assert_array_equal(used.predict(GRID).mean, fresh.predict(GRID).mean)
+    np.testing.assert_array_equal(used.sample(2, seed=1)(GRID), fresh.sample(2, seed=1)(GRID))
+    assert torch.get_rng_state().equal(torch_state)
+    np.testing.assert_array_equal(np.random.get_state()[1], numpy_state)
+
+
+def test_results_follow_the_units_of_the_data(make):
+    x, y = wave(40)
+    plain = make().fit(x, y).predict(GRID)
+    scaled = make().fit(1e6 + 1e3 * x, 1e-3 + 1e-8 * y).predict(1e6 + 1e3 * GRID)
+    np.testing.assert_allclose((scaled.mean - 1e-3) * 1e8, plain.mean, atol=0.02)
+    np.testing.assert_allclose(scaled.total_std * 1e8, plain.total_std, rtol=0.1)
+
+
+def test_an_interrupted_fit_leaves_the_model_as_it_was(make, monkeypatch):
+    gp = make().fit(*wave(40))
+    before = gp.predict(GRID).mean, gp.summary()
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("geokern.models.bound.Bound.posterior", interrupt)
+        gp.fit(*wave(20, seed=5))
+    np.testing.assert_array_equal(gp.predict(GRID).mean, before[0])
+    assert gp.summary() == before[1]
+
+
+def test_a_saved_model_predicts_samples_and_fits_as_before(make, tmp_path):
+    x, y = wave(40)
+    gp = make().fit(x, np.column_stack([y, -y]))
+    gp.save(tmp_path / "model")
+    loaded = gk.load(tmp_path / "model")
+    assert gp.predict(GRID).std.shape == (9, 2) and gp.predict([]).mean.shape == (0, 2)
+    np.testing.assert_array_equal(loaded.predict(GRID).total_std, gp.predict(GRID).total_std)
+    np.testing.assert_array_equal(loaded.sample(3, seed=1)(GRID), gp.sample(3, seed=1)(GRID))
+    assert loaded.fit(x, y).bound() == gp.fit(x, y).bound()
+
+
+def test_optimize_false_keeps_the_hyperparameters(make):
+    gp = make()
+    gp.kernel.lengthscale, gp.kernel.variance, gp.noise_variance = 2.0, 0.3, 0.02
+    before = repr(gp.kernels)
+    x, y = wave(40)
+    assert np.std(gp.fit(x, y, optimize=False).predict(x).mean - y) < 0.3
+    assert (repr(gp.kernels), gp.noise_variance) == (before, 0.02)
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_devices_agree(make, device):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("there is no GPU")
+    gp = make().fit(*wave(40))
+    expected = gp.predict(GRID).mean
+    np.testing.assert_allclose(gp.to(device).predict(GRID).mean, expected, atol=1e-6)
+    np.testing.assert_allclose(gp.fit(*wave(40)).predict(GRID).mean, expected, atol=0.05)
+    assert gp.sample(2)(GRID).shape == (2, 9)
