@@ -11,6 +11,8 @@ import gpytorch
 import numpy as np
 import torch
 
+from benchmarks.jobs.inputs import mesh_arrays
+
 MODES = 1000
 OBSERVATIONS = 1000
 NU = 1.5
@@ -27,19 +29,21 @@ class Model(gpytorch.models.ExactGP):
         return gpytorch.distributions.MultivariateNormal(self.mean_module(x), self.covar_module(x))
 
 
-def gpytorch_ours(vertices: np.ndarray, faces: np.ndarray) -> dict:
+def gpytorch_ours() -> dict:
     import geokern as gk
 
+    vertices, faces = mesh_arrays("teddy.obj", 2)
     kernel = gk.Matern(gk.Mesh(vertices, faces), NU, _lengthscale(vertices), modes=MODES)
     return _measure(gk.adapters.to_gpytorch(kernel.freeze("variance")), vertices)
 
 
-def gpytorch_peer(vertices: np.ndarray, faces: np.ndarray) -> dict:
+def gpytorch_peer() -> dict:
     import geometric_kernels.torch  # noqa: F401 (registers the back end)
     from geometric_kernels.frontends.gpytorch import GPyTorchGeometricKernel
     from geometric_kernels.kernels import MaternGeometricKernel
     from geometric_kernels.spaces import Mesh
 
+    vertices, faces = mesh_arrays("teddy.obj", 2)
     kernel = MaternGeometricKernel(Mesh(vertices, faces), num=MODES)
     return _measure(GPyTorchGeometricKernel(kernel, _lengthscale(vertices), NU), vertices)
 

@@ -40,8 +40,10 @@ class Periodic(Leaf):
         self, space: Euclidean, period: Any, lengthscale: Any = None, variance: float | None = None
     ) -> None:
         super().__init__(_flat(space, "Periodic"), variance)
-        for name, value, default in (("lengthscale", lengthscale, 1.0), ("period", period, 1.0)):
-            self.declare(name, value, np.ones(space.dim) if np.ndim(value) else default)
+        if period is None:
+            raise ValueError("period is None; give it in the data's units, such as 24 for hours")
+        for name, value in (("lengthscale", lengthscale), ("period", period)):
+            self.declare(name, value, np.ones(space.dim) if np.ndim(value) else 1.0)
 
     def _form(self) -> Stationary:
         """The RBF kernel on a circle per coordinate, since a chord is `2 sin` of half its angle."""

@@ -8,10 +8,7 @@ from scipy import linalg, sparse
 from geokern import memory
 from geokern.linalg.clusters import canonicalise
 from geokern.linalg.slicing import LargeShifts, SmallShifts, sliced_pairs
-from geokern.linalg.spectrum import Spectrum
-
-SMALL_SPACE = 4000
-"""Up to this many points nothing is compiled, and a whole sum uses every eigenpair."""
+from geokern.linalg.spectrum import SMALL_SPACE, Spectrum
 
 _TINY_PART = 700
 

@@ -17,7 +17,7 @@ from geokern.progress import progress
 
 _SLICE = 105
 _RESIDUAL = 5e-8  # of the largest eigenvalue in a slice
-_NARROW = 1e-7  # relative width at which a slice holds one repeated eigenvalue
+_NARROW = 3e-4  # relative width at which a crowded slice is taken for a repeated eigenvalue
 _OFF_CENTRE = 0.5 + 1e-3 * np.pi  # graphs have eigenvalues at round numbers
 
 
@@ -104,7 +104,7 @@ def sliced_pairs(
     workers = int(np.clip((memory.available() - result) // workspace, 1, workers))
     values, vectors = np.empty(total), np.empty((size, total))
     backend = joblib.parallel.get_active_backend(prefer="threads")[0]
-    jobs = min(workers, len(slices)) if backend.supports_sharedmem else -1
+    jobs = min(workers, len(slices)) if getattr(backend, "supports_sharedmem", False) else -1
     parallel = joblib.Parallel(jobs, prefer="threads", batch_size=1, return_as="generator")
     with progress("eigenpairs", total=total) as bar, threads.single():
         solved = parallel(joblib.delayed(_solve_on_one_core)(shifts, piece) for piece in slices)
@@ -157,28 +157,65 @@ def _solve_on_one_core(shifts: Shifts, piece: Slice) -> tuple[np.ndarray, np.nda
 
 
 def _solve(shifts: Shifts, piece: Slice, depth: int = 0) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The slice's eigenpairs. If its shift proves unlucky, halve it and try each half."""
-    width, count = piece.high - piece.low, piece.stop - piece.first
-    shift, tolerance = piece.low + _OFF_CENTRE * width, _RESIDUAL * piece.high
-    random = np.random.default_rng([piece.first, depth])
+    """The slice's eigenpairs. If they stall, as at a much repeated eigenvalue, cut it finer."""
+    method = _by_inverse_iteration if piece.is_narrow else _by_lanczos
     try:
-        solve = shifts.factor(-shift).solve_block
-        lanczos = Lanczos(solve, len(shifts.place), room_for(count), shifts.products, random)
-        offsets, vectors = lanczos.nearest_pairs(
-            (piece.low - shift, piece.high - shift), count, tolerance
-        )
-        del lanczos
-        _verify(shifts.matrix, shift + offsets, vectors, tolerance, random)
+        yield method(shifts, piece, np.random.default_rng([piece.first, depth]))
     except (StalledError, np.linalg.LinAlgError):
-        if depth == 60:
+        if depth == 16:
             raise ValueError(
-                f"the eigenvalues near {shift:.3g} are lost in rounding; the weights or triangle "
-                "sizes span too many orders of magnitude"
+                f"the eigenvalues near {piece.high:.3g} are lost in rounding; the weights or "
+                "triangle sizes span too many orders of magnitude"
             ) from None
-        for half in piece.cut(shifts, 1 if piece.is_narrow else 2):
-            yield from _solve(shifts, half, depth + 1)
-    else:
-        yield shift + offsets, vectors
+        pending = piece.cut(shifts, 4)
+        while pending:
+            finer = pending.pop(0)
+            if finer.stop - finer.first > threads.LANES and not finer.is_narrow:
+                pending[:0] = finer.cut(shifts, 4)
+            else:
+                yield from _solve(shifts, finer, depth + 1)
+
+
+def _by_lanczos(
+    shifts: Shifts, piece: Slice, random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    count, tolerance = piece.stop - piece.first, _RESIDUAL * piece.high
+    shift = piece.low + _OFF_CENTRE * (piece.high - piece.low)
+    solve = shifts.factor(-shift).solve_block
+    lanczos = Lanczos(solve, len(shifts.place), room_for(count), shifts.products, random)
+    offsets, vectors = lanczos.nearest_pairs(
+        (piece.low - shift, piece.high - shift), count, tolerance
+    )
+    _verify(shifts.matrix, shift + offsets, vectors, tolerance, random)
+    return shift + offsets, vectors
+
+
+def _by_inverse_iteration(
+    shifts: Shifts, piece: Slice, random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The lowest pairs of a narrow slice, from a block that is wider than any multiplicity wanted.
+
+    A shift this near a repeated eigenvalue can spoil an unpivoted factor, so each step corrects by
+    the solved residual, whose error shrinks with it.
+    """
+    count, factor = piece.stop - piece.first, shifts.factor(-piece.low)
+    vectors = random.standard_normal(
+        (len(shifts.place), (count // threads.LANES + 2) * threads.LANES)
+    )
+    corrections, vectors = -vectors, np.zeros_like(vectors)
+    for _ in range(30):
+        for columns in threads.lane_slices(vectors.shape[1]):
+            factor.solve_block(block := threads.block_of(corrections[:, columns]))
+            vectors[:, columns] -= block
+        basis = np.linalg.qr(vectors)[0]
+        values, rotation = np.linalg.eigh(basis.T @ (shifts.matrix @ basis))
+        vectors = basis @ rotation
+        corrections = shifts.matrix @ vectors - vectors * values
+        wanted = np.flatnonzero((piece.low <= values) & (values <= piece.high))[:count]
+        residuals = np.linalg.norm(corrections[:, wanted], axis=0)
+        if len(wanted) == count and residuals.max() <= 1e-3 * _RESIDUAL * piece.high:
+            return values[wanted], vectors[:, wanted]
+    raise StalledError
 
 
 def _verify(

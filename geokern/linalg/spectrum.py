@@ -13,6 +13,12 @@ if TYPE_CHECKING:
     from geokern.linalg.factor import Factor
     from geokern.linalg.pattern import Entries, Pattern
 
+SMALL_SPACE = 4000
+"""Up to this many points nothing is compiled, and a whole sum uses every eigenpair."""
+
+SMALLEST = 1e-11
+"""Of a typical eigenvalue: with a smaller shift, a factor is singular to rounding."""
+
 _FLOPS_PER_ENTRY = 3e5  # past this, products with the matrix are cheaper than its factor
 
 
@@ -121,9 +127,15 @@ class Spectrum:
 
     @cached_property
     def density(self) -> Density:
-        from geokern.linalg.density import estimate_density
+        """The eigenvalues themselves on a small space, and an estimate on a large one."""
+        if self.size > SMALL_SPACE:
+            from geokern.linalg.density import estimate_density
 
-        return estimate_density(self)
+            return estimate_density(self)
+        values = np.linalg.eigvalsh(self.matrix.toarray())[self.part_count :]
+        values = values.clip(min=SMALLEST * self.typical)
+        counts = np.append(self.part_count, np.ones(len(values)))
+        return Density(np.append(0.0, values), counts, values.min(initial=self.highest) / 2)
 
     def __getstate__(self) -> dict:
         """Leave out the ordering and its entries, which are large and quickly made again."""

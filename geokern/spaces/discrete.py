@@ -10,8 +10,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from geokern.linalg.eigen import SMALL_SPACE, lowest_eigenpairs
-from geokern.linalg.spectrum import Spectrum
+from geokern.linalg.eigen import lowest_eigenpairs
+from geokern.linalg.spectrum import SMALL_SPACE, Spectrum
 from geokern.spaces import numbers
 from geokern.spaces.base import Eigenpairs, Space
 from geokern.spaces.cache import cached_eigenpairs

@@ -1,0 +1,1 @@
+"""geokern and its peers, timed side by side."""

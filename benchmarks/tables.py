@@ -1,0 +1,216 @@
+"""The tables of the documentation: which sides each row compares, and how it is shown."""
+
+from benchmarks.harness import measure, ratio, seconds, table
+
+_PATIENCE = 600  # seconds after which the peer is stopped on a graph
+
+
+def eigenpairs() -> str:
+    rows = []
+    for name, subdivisions, compared in (
+        ("teddy.obj", 2, True),
+        ("mountain.obj", 0, True),
+        ("fandisk.obj", 1, True),
+        ("S1_pial_lh.ply", 0, False),
+    ):
+        ours = measure("eigenpairs.ours", name, subdivisions)
+        peer = measure("eigenpairs.peer", name, subdivisions) if compared else None
+        rows.append(
+            {
+                "mesh": name + f", subdivided {subdivisions}×" * bool(subdivisions),
+                "vertices": f"{ours['vertices']:,}",
+                "geokern": seconds(ours),
+                "geometric_kernels": seconds(peer) if peer else "not run",
+                "ratio": ratio(peer, ours) if peer else "",
+                "residual": f"{ours['residual']:.0e}",
+                "orthonormal to": f"{ours['skew']:.0e}",
+                "peak (result)": f"{ours['GB']:.2f} GB ({ours['vertices'] * 8e-6:.2f})",
+            }
+        )
+    return table(rows)
+
+
+def _fit_row(job: str, ours: dict, peer: dict | None) -> dict:
+    return {
+        "job": job,
+        "computation": ours["computation"],
+        "geokern": seconds(ours),
+        "peer": seconds(peer) if peer else "not run",
+        "ratio": ratio(peer, ours) if peer else "",
+        "RMSE (peer)": f"{ours['RMSE']:.4f}"
+        + (f" ({peer['RMSE']:.4f})" if peer and "RMSE" in peer else ""),
+        "95% intervals cover": f"{ours['covered']:.1%}",
+        "peak": f"{ours['GB']:.1f} GB",
+    }
+
+
+def _cortex(name: str, count: int, more: int | None = None) -> str:
+    jobs = [(count, None), (count, 1.5)] + [(more, None)] * bool(more)
+    ours = [measure("whole.cortex_ours", name, *job) for job in jobs]
+    peer = measure("whole.cortex_peer", name, count)
+    return table(
+        [
+            _fit_row(f"{seen:,} observed, ν = {nu or 1}", own, peer if seen == count else None)
+            for (seen, nu), own in zip(jobs, ours, strict=True)
+        ]
+    )
+
+
+def fsaverage5() -> str:
+    return _cortex("fsaverage5", 2000)
+
+
+def s1() -> str:
+    return _cortex("S1", 5000, 30_000)
+
+
+def graphs() -> str:
+    grid, factor = measure("whole.graph_ours", "grid", 600_000), measure("whole.grid_factor")
+    social, free = (
+        measure("whole.graph_ours", name, 2000) for name in ("musae_facebook", "scale-free")
+    )
+    peer = measure(
+        "whole.graph_peer", "musae_facebook", 2000, limit=min(_PATIENCE, 12 * social["seconds"])
+    )
+    rows = []
+    for name, ours, lengthscale, beside in (
+        (
+            "1000 × 1000 grid, 600,000 observed",
+            grid,
+            20,
+            f"{grid['seconds'] / factor['seconds']:.1f} times one `splu` ({seconds(factor)})",
+        ),
+        (
+            "musae_facebook, 2,000 observed",
+            social,
+            3,
+            f"{ratio(peer, social)} the peer ({seconds(peer)})",
+        ),
+        (
+            "scale-free, 100,000 nodes, 2,000 observed",
+            free,
+            2,
+            f"{free['seconds'] / grid['seconds']:.2f} times the grid",
+        ),
+    ):
+        rows.append(
+            {
+                "graph": name,
+                "computation": ours["computation"],
+                "geokern": seconds(ours),
+                "beside": beside,
+                "ℓ (true)": f"{ours['lengthscale']:.4g} ({lengthscale})",
+                **{
+                    f"worst {key}": f"{ours[key]:.2%}" if key in ours else ""
+                    for key in ("gram error", "deviation error")
+                },
+                "95% intervals cover": f"{ours['covered']:.1%}",
+                "peak": f"{ours['GB']:.1f} GB",
+            }
+        )
+    return table(rows)
+
+
+def euclidean() -> str:
+    rows = []
+    for case in ("clean", "gap", "gap and noise", "Boston"):
+        ours, peer = (measure(f"euclidean.regression_{side}", case) for side in ("ours", "peer"))
+        rows.append(
+            {
+                "job": "Boston, Matérn 5/2 with ARD" if case == "Boston" else f"kriging, {case}",
+                "geokern": seconds(ours),
+                "scikit-learn": seconds(peer),
+                "ratio": ratio(peer, ours),
+                "log likelihood (peer)": f"{ours['likelihood']:.2f} ({peer['likelihood']:.2f})",
+                "fitted noise": f"{ours['noise']:.3g}",
+            }
+        )
+    return table(rows)
+
+
+def structure() -> str:
+    jobs = (measure(f"euclidean.{name}") for name in ("molene", "trend", "dragon"))
+    return table(
+        [
+            {
+                "job": own["job"],
+                "computation": own["computation"],
+                "geokern": seconds(own),
+                "peak": f"{own['GB']:.1f} GB",
+            }
+            for own in jobs
+        ]
+    )
+
+
+def components() -> str:
+    adapter = [measure(f"adapters.gpytorch_{side}") for side in ("ours", "peer")]
+    sparse = [measure(f"approximate.sparse_step_{side}", 50_000) for side in ("ours", "peer")]
+    locating = [measure(f"euclidean.locating_{side}") for side in ("ours", "peer")]
+    return table(
+        [
+            {
+                "job": job,
+                "peer": name,
+                "geokern": seconds(ours, key),
+                "peer's time": seconds(peer, key),
+                "ratio": ratio(peer, ours, key),
+                "peak (peer)": f"{ours['GB']:.1f} GB ({peer['GB']:.1f})",
+            }
+            for job, name, (ours, peer), key in (
+                ("a training step in GPyTorch", "geometric_kernels", adapter, "step"),
+                (
+                    "mean and variance everywhere in GPyTorch",
+                    "geometric_kernels",
+                    adapter,
+                    "predict",
+                ),
+                ("a `SparseGP` step, 50,000 points", "GPyTorch's SGPR", sparse, "seconds"),
+                ("locating 100,000 positions on S1", "point-cloud-utils", locating, "seconds"),
+            )
+        ]
+    )
+
+
+def _worst(cells: list[dict]) -> str:
+    kernel, mean, deviation = (
+        max(own[key] for own in cells) for key in ("kernel", "mean", "deviation")
+    )
+    return f"kernel {kernel:.2%}, mean {mean:.3f} deviations, deviation {deviation:.2%}"
+
+
+def sweep() -> str:
+    parts = []
+    for name, title in (("slivers", "A CAD part with slivers"), ("roads", "Minnesota's roads")):
+        found = measure("sweep.sweep", name)
+        rows = [
+            {"ν": nu}
+            | {
+                f"ℓ = {edges:.0f} edges": own["computation"]
+                for edges, own in zip(found["edges"], cells, strict=True)
+            }
+            for nu, cells in zip(("0.5", "1", "1.5", "2.5", "∞"), found["cells"], strict=True)
+        ]
+        worst = _worst([own for cells in found["cells"] for own in cells])
+        parts += [f"{title}, {found['points']:,} points. Worst errors: {worst}.", table(rows)]
+    return "\n\n".join(parts)
+
+
+def fractional() -> str:
+    return f"Errors: {_worst([measure('sweep.cortex', 1.5)])}."
+
+
+TABLES = {
+    own.__name__: own
+    for own in (
+        eigenpairs,
+        fsaverage5,
+        s1,
+        graphs,
+        euclidean,
+        structure,
+        components,
+        sweep,
+        fractional,
+    )
+}

@@ -1,0 +1,191 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from scipy import optimize
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process import kernels as sk
+
+import geokern as gk
+from tests import reference
+from tests.shapes import grid_graph, icosphere
+
+MESH, LINE, PLANE = gk.Mesh(*icosphere(2)), gk.Euclidean(1), gk.Euclidean(2)
+RANDOM = np.random.default_rng(0)
+ROWS = RANDOM.permutation(162)[:80]
+Y = (np.sin(3 * MESH.vertices[:, 0]) + MESH.vertices[:, 1])[ROWS] + 0.2 * RANDOM.standard_normal(80)
+
+
+def fitted(y=Y, **options):
+    return gk.ExactGP(gk.Matern(MESH), **options).fit(ROWS, y)
+
+
+@pytest.mark.parametrize("mean", ["constant", "zero"])
+@pytest.mark.parametrize(
+    "noise", [None, 0.05, np.linspace(0.02, 0.06, 80)], ids=["free", "frozen", "known"]
+)
+def test_a_fit_finds_the_maximum_of_the_dense_likelihood(mean, noise):
+    pairs = reference.all_eigenpairs(MESH)
+
+    def loss(logs):
+        lengthscale, variance, free = np.exp(logs)
+        matrix = reference.matern_matrix(MESH, 1, lengthscale, variance, pairs=pairs)
+        own = free if noise is None else noise
+        return -reference.posterior(matrix, ROWS, Y, own, mean == "constant").log_likelihood
+
+    gp = gk.ExactGP(gk.Matern(MESH), noise, mean)
+    gp = (gp if noise is None else gp.freeze("noise_variance")).fit(ROWS, Y)
+    best = optimize.minimize(loss, [0, 0, -3], method="Nelder-Mead", bounds=[(-20, 9)] * 3)
+    assert gp.log_marginal_likelihood() == pytest.approx(-best.fun, abs=0.01)
+    assert gp.history["log_likelihood"].is_monotonic_increasing
+    assert gp.history["variance"].iloc[-1] == pytest.approx(gp.kernel.variance)
+    assert noise is None or np.array_equal(gp.noise_variance, noise)
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1e-9, 0), (1e9, 0), (1, 1e8)])
+def test_the_units_of_the_values_do_not_matter(scale, offset):
+    plain, other = fitted().predict(), fitted(Y * scale + offset).predict()
+    np.testing.assert_allclose((other.mean - offset) / scale, plain.mean, atol=1e-4)
+    np.testing.assert_allclose(other.total_std / scale, plain.total_std, rtol=1e-4)
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1e6])
+def test_the_units_of_length_do_not_matter(scale):
+    gp = gk.ExactGP(gk.Matern(gk.Mesh(MESH.vertices * scale, MESH.faces))).fit(ROWS, Y)
+    assert gp.kernel.lengthscale / scale == pytest.approx(fitted().kernel.lengthscale, rel=1e-4)
+
+
+def test_each_fit_starts_afresh_and_leaves_the_given_kernel_alone():
+    kernel = gk.Matern(MESH)
+    gp, before = gk.ExactGP(kernel), repr(kernel)
+    paths = gp.fit(ROWS[:30], 50 * Y[:30]).sample(2, seed=0)
+    values = paths()
+    assert gp.fit(ROWS, Y).kernel.hyperparameters() == fitted().kernel.hyperparameters()
+    assert repr(kernel) == before
+    np.testing.assert_array_equal(paths(), values)
+
+
+def test_hyperparameters_that_are_set_or_frozen_are_honoured():
+    gp = gk.ExactGP(gk.Matern(MESH, lengthscale=0.3).freeze("lengthscale")).fit(ROWS, Y)
+    assert gp.kernel.lengthscale == pytest.approx(0.3)
+    gp.kernel.lengthscale, gp.kernel.variance, gp.noise_variance = 0.8, 2.0, 0.1
+    exact = reference.posterior(reference.matern_matrix(MESH, 1, 0.8, 2.0), ROWS, Y, 0.1)
+    np.testing.assert_allclose(gp.predict().mean, exact.mean, atol=1e-9)
+    assert gp.fit(ROWS, Y, optimize=False).log_marginal_likelihood() == pytest.approx(
+        exact.log_likelihood
+    )
+    assert gp.freeze().fit(ROWS, Y).log_marginal_likelihood() == pytest.approx(exact.log_likelihood)
+
+
+def test_a_failed_fit_loses_nothing():
+    gp = fitted()
+    before = gp.predict().mean
+    with pytest.raises(ValueError, match=r"y\[1\] is NaN"):
+        gp.fit([0, 1], [1.0, np.nan])
+    np.testing.assert_array_equal(gp.predict().mean, before)
+
+
+def test_a_learned_smoothness_is_recovered():
+    graph = gk.Graph(grid_graph(24, 24))
+    y = gk.Matern(graph, 3.3, 4).sample(4, seed=0)().detach().numpy().T
+    gp = gk.ExactGP(gk.Matern(graph, 1, learn_nu=True)).fit(graph.nodes, y)
+    assert (gp.kernel.nu, gp.kernel.lengthscale) == pytest.approx((3.3, 4), rel=0.1)
+
+
+@pytest.mark.parametrize("y", [[3.0], [3.0, 3.0, 3.0], [0.0, 0.0]])
+def test_data_without_spread_gives_its_value_everywhere(y):
+    prediction = gk.ExactGP(gk.Matern(MESH)).fit(range(len(y)), y).predict()
+    np.testing.assert_allclose(prediction.mean, y[0], atol=1e-9)
+    assert np.isfinite(prediction.total_std).all()
+
+
+def test_known_noise_needs_the_new_noise_for_total_std():
+    gp = fitted(noise_variance=np.full(80, 0.04))
+    with pytest.raises(ValueError, match="predict.x, noise_variance"):
+        _ = gp.predict().total_std
+    prediction = gp.predict([0, 1], noise_variance=[0.5, 0.25])
+    np.testing.assert_allclose(prediction.total_std**2 - prediction.std**2, [0.5, 0.25])
+
+
+def test_labels_go_in_and_come_out():
+    graph = gk.Graph(grid_graph(2, 2), nodes=["007", "NA", "b", "a"])
+    values, nodes = {"a": 1.0, "007": 5.0, "b": 2.0}, ["007", "a", "b"]
+    frames = [
+        gk.ExactGP(gk.Matern(graph)).fit(nodes, y).predict().to_frame()
+        for y in ([5.0, 1.0, 2.0], values, pd.Series(values))
+    ]
+    assert frames[0].columns.tolist() == ["node", "mean", "std", "total_std"]
+    assert frames[0]["node"].tolist() == graph.nodes
+    assert frames[0].equals(frames[1])
+    assert frames[0].equals(frames[2])
+
+
+def ripple(points):
+    return np.sinc(np.hypot(*points.T) / np.pi)
+
+
+@pytest.mark.parametrize(("gap", "noise"), [(False, 0), (True, 0), (True, 0.2)])
+def test_kriging(gap, noise):
+    random = np.random.default_rng(0)
+    x = random.uniform([-15, -15], [25, 5], (400, 2))
+    grid = np.stack(np.meshgrid(np.linspace(-15, 25, 100), np.linspace(-15, 5, 100)), -1).reshape(
+        -1, 2
+    )
+    in_gap = (grid > [5, -5]).all(axis=1)
+    x = x[~(x > [5, -5]).all(axis=1)] if gap else x
+    y = (ripple(x) - ripple(x).mean()) / ripple(x).std() + noise * random.standard_normal(len(x))
+    gp = gk.ExactGP(gk.Heat(PLANE)).fit(x, y)
+    prediction = gp.predict(grid)
+    np.testing.assert_allclose(
+        prediction.total_std**2 - prediction.std**2, gp.noise_variance, atol=1e-14
+    )
+    if gap:
+        assert prediction.std[in_gap].mean() > 3 * prediction.std[~in_gap].mean()
+    if not noise:
+        np.testing.assert_allclose(gp.predict(x).mean, y, atol=1e-3)
+        return
+    assert gp.noise_variance**0.5 == pytest.approx(noise, rel=0.15)
+    peer = GaussianProcessRegressor(1.0 * sk.RBF() + sk.WhiteKernel()).fit(x, y)
+    assert gp.log_marginal_likelihood() >= peer.log_marginal_likelihood_value_ - 1e-3
+
+
+def test_a_trend_is_recovered_beside_a_field_on_a_large_space():
+    graph, random = gk.Graph(grid_graph(80, 80)), np.random.default_rng(0)
+    table = pd.DataFrame({"node": graph.nodes, "age": random.uniform(20, 80, 6400)})
+    field = gk.Matern(graph, 2, 8).sample(1, seed=0)()[0].detach().numpy()
+    y = field + 0.05 * table["age"] + 0.1 * random.standard_normal(6400)
+    gp = gk.ExactGP(gk.Matern(graph).on("node") + gk.Linear(LINE).on("age")).fit(table, y)
+    assert gp.computation == "precision"
+    assert gp.kernel[0].lengthscale == pytest.approx(8, rel=0.2)
+    older = gp.predict({"node": [5, 5], "age": [30, 31]}).mean
+    assert older[1] - older[0] == pytest.approx(0.05, rel=0.02)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_runs_on_cuda():
+    gp = gk.ExactGP(gk.Matern(MESH)).to("cuda").fit(ROWS, Y)
+    np.testing.assert_allclose(gp.predict().mean, fitted().predict().mean, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: gk.ExactGP(MESH), "give a geokern kernel"),
+        (lambda: gk.ExactGP(gk.Matern(MESH)).predict(), "call fit"),
+        (lambda: gk.ExactGP(gk.Matern(MESH)).fit([], []), "y is empty"),
+        (lambda: gk.ExactGP(gk.Matern(MESH)).fit([0, 1], [1]), "x has 2 points"),
+        (lambda: gk.ExactGP(gk.Matern(MESH)).fit(np.arange(162) < 80, Y), "boolean mask"),
+        (
+            lambda: gk.ExactGP(gk.Matern(MESH)).fit([0, 1], pd.Series([1, 2], [1, 0])),
+            "another order",
+        ),
+        (lambda: gk.ExactGP(gk.Matern(MESH)).freeze("noise_variance"), "before freezing"),
+        (lambda: fitted(mean="linear"), "mean is 'linear'"),
+        (lambda: fitted(method="cg"), "method is 'cg'"),
+        (lambda: fitted(noise_variance=-1), "noise_variance is -1"),
+        (lambda: fitted(noise_variance=[1, 2]), "each of the 80 points"),
+    ],
+)
+def test_refusals(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
