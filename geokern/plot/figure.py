@@ -31,13 +31,14 @@ plot.on('plotly_relayouting', event => {
     full._scene.setViewport({camera: event[leader + '.camera'], aspectratio: full.aspectratio});
   }
 });
-plot.on('plotly_relayout', event => {
-  const leaders = moved(event);
-  if (leaders.length !== 1 || scenes.length < 2) return;
-  // The wheel's event comes before its zoom, so the camera is read once that is done.
-  setTimeout(() => Plotly.relayout(plot, Object.fromEntries(
+// Events come before their move is applied, so the camera is read just after them.
+const follow = leaders => leaders.length === 1 && scenes.length > 1 && setTimeout(
+  () => Plotly.relayout(plot, Object.fromEntries(
     scenes.map(scene => [scene + '.camera', plot._fullLayout[leaders[0]]._scene.getCamera()]))));
-});
+plot.on('plotly_relayout', event => follow(moved(event)));
+// For the same reason, plotly reports no camera for the first step of the wheel.
+plot.addEventListener('wheel', event => follow(
+  scenes.filter(scene => event.target.closest('#' + scene))), {capture: true, passive: true});
 """
 
 

@@ -43,7 +43,7 @@ def start(width, height, scale=1):
 def wait_for(driver, expression):
     """The value of a JavaScript expression about `plot`, once it is truthy."""
     script = f"const plot = document.querySelector('.js-plotly-plot'); return plot && {expression}"
-    return WebDriverWait(driver, 60, 0.05).until(lambda _: driver.execute_script(script))
+    return WebDriverWait(driver, 30, 0.05).until(lambda _: driver.execute_script(script))
 
 
 def visit(driver, page):

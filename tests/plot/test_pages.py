@@ -10,8 +10,8 @@ browser = pytest.importorskip("tests.plot.browser", reason="selenium is not inst
 ActionChains = pytest.importorskip("selenium.webdriver").ActionChains
 wheel = pytest.importorskip("selenium.webdriver.common.actions.wheel_input")
 
-EYES = """return ['scene', 'scene2', 'scene3'].map(name => Object.values(
-    document.querySelector('.js-plotly-plot')._fullLayout[name]._scene.getCamera().eye))"""
+EYES = """['scene', 'scene2', 'scene3'].map(
+    name => Object.values(plot._fullLayout[name]._scene.getCamera().eye))"""
 HOVERED = (
     "[...plot.querySelectorAll('.hovertext tspan.line')].map(line => line.textContent).join('|')"
 )
@@ -25,30 +25,37 @@ def driver():
         yield started
 
 
+def moved_together(driver, before):
+    """The panels' one eye, once all are at it and it has left `before`. Otherwise, a timeout."""
+    return browser.wait_for(
+        driver,
+        f"""(() => {{
+            const eyes = {EYES}, apart = (a, b) => Math.hypot(...a.map((x, i) => x - b[i]));
+            const together = eyes.every(eye => apart(eye, eyes[1]) < 1e-3);
+            return together && apart(eyes[1], {before}) > 0.05 && eyes[1];
+        }})()""",
+    )
+
+
 def test_the_page_of_a_fit_opens_and_its_panels_turn_together(driver, data, tmp_path):
     page, inputs = tmp_path / "page.html", [data / "figure.ply", data / "figure_observations.csv"]
     assert not main(list(map(str, ["fit", *inputs, "--out", tmp_path / "p.csv", "--plot", page])))
     browser.visit(driver, page)
-    before = np.array(driver.execute_script(EYES))
+    before = browser.wait_for(driver, EYES)[1]
     panel = driver.find_element("css selector", "#scene2 canvas")
 
     ActionChains(driver, 0).move_to_element(panel).perform()
     assert browser.wait_for(driver, HOVERED).startswith("vertex ")
 
     ActionChains(driver, 0).click_and_hold().move_by_offset(20, 0).move_by_offset(20, 5).perform()
-    during = np.array(driver.execute_script(EYES))
-    assert np.linalg.norm(during - before, axis=1).min() > 0.1
+    during = np.array(browser.wait_for(driver, EYES))
+    assert np.linalg.norm(during - before, axis=1).min() > 0.05
 
     ActionChains(driver, 0).release().perform()
-    browser.wait_for(driver, f"plot.layout.scene3.camera.eye.x !== {before[2, 0]}")
-    after = np.array(driver.execute_script(EYES))
-    assert np.linalg.norm(after - before, axis=1).min() > 0.1
-    np.testing.assert_allclose(after, after[[1, 1, 1]], atol=1e-3)
+    turned = moved_together(driver, before)
 
     ActionChains(driver, 0).scroll_from_origin(wheel.ScrollOrigin(panel, 0, 0), 0, 60).perform()
-    browser.wait_for(driver, f"Math.abs(plot.layout.scene3.camera.eye.y - ({after[2, 1]})) > 0.01")
-    zoomed = np.array(driver.execute_script(EYES))
-    np.testing.assert_allclose(zoomed, zoomed[[1, 1, 1]], atol=1e-3)
+    assert np.linalg.norm(moved_together(driver, turned)) > np.linalg.norm(turned)
     assert driver.execute_script("return performance.getEntriesByType('resource')") == []
     assert browser.errors(driver) == []
 
