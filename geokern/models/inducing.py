@@ -150,6 +150,10 @@ class Posterior:
     def _whitening(self) -> Tensor:
         return inverse(factor(self.kernel, self.inducing))
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Process pools pickle models, and a closure cannot be pickled."""
+        return vars(self) | {"_features": None}
+
     def state(self) -> dict[str, np.ndarray]:
         """The constructor's arguments after the kernel."""
         return {

@@ -63,6 +63,13 @@ class VariationalGP(ApproximateModel):
             if value is not None and not applies:
                 raise ValueError(f"the {self.likelihood} likelihood has no {name}; leave it out")
 
+    def freeze(self, *names: str) -> Self:
+        """As for `SparseGP`. Labels and counts have no noise to freeze."""
+        if names or self._has_noise:
+            return super().freeze(*names)
+        self.kernel.freeze()
+        return super().freeze("inducing")
+
     def fit(
         self, x: Any, y: Any, optimize: bool = True, seed: int = 0, exposure: Any = None
     ) -> Self:

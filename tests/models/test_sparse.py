@@ -1,5 +1,6 @@
 """SparseGP, and what every model with inducing points promises."""
 
+import pickle
 import subprocess
 import sys
 
@@ -174,6 +175,7 @@ def test_a_saved_model_predicts_samples_and_fits_as_before(make, tmp_path):
     assert gp.predict(GRID).std.shape == (9, 2) and gp.predict([]).mean.shape == (0, 2)
     np.testing.assert_array_equal(loaded.predict(GRID).total_std, gp.predict(GRID).total_std)
     np.testing.assert_array_equal(loaded.sample(3, seed=1)(GRID), gp.sample(3, seed=1)(GRID))
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(gp)).predict(x).std, gp.predict(x).std)
     assert loaded.fit(x, y).bound() == gp.fit(x, y).bound()
 
 

@@ -111,6 +111,13 @@ def test_poisson_gives_rates_per_exposure(scale):
     np.testing.assert_allclose(gp.sample(300, seed=0)(GRID).mean(axis=0), rate.mean, rtol=0.03)
 
 
+def test_a_classifier_freezes_without_a_noise():
+    _, x = scattered(30)
+    gp = gk.VariationalGP(gk.Matern(LINE), x[:5], "bernoulli").freeze().fit(x, x > 5)
+    assert gp.kernel.hyperparameters() == {"variance": 1.0, "lengthscale": 1.0}
+    np.testing.assert_array_equal(gp.inducing_points[:, 0], x[:5])
+
+
 def test_a_vertex_in_no_face_has_no_label():
     vertices = [[0, 0, 0], [1, 0, 0], [0, 1, 0], [1, 1, 0], [5, 5, 5]]
     kernel = gk.Matern(gk.Mesh(vertices, [[0, 1, 2], [1, 3, 2]]))
