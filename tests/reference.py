@@ -53,7 +53,7 @@ def posterior(matrix, observed, y, noise, constant=True):
 
 
 def tolerance_errors(prediction, exact):
-    """Root mean squares of the mean's error in deviations, and of the deviation's relative error."""
+    """Root mean squares of the mean's error in deviations, and the deviation's relative error."""
     errors = (prediction.mean - exact.mean) / exact.std, prediction.std / exact.std - 1
     return tuple(float(np.sqrt(np.mean(error**2))) for error in errors)
 

@@ -18,6 +18,7 @@ from geokern.spaces.numbers import positive_number
 
 _LARGEST_PRODUCT_RANK = 4096
 _PRODUCTS_PER_PATH = 64
+_HYPERPARAMETERS = ("lengthscale", "variance", "nu", "period")
 
 
 class Composite(Kernel):
@@ -36,6 +37,11 @@ class Composite(Kernel):
 
     def __getitem__(self, index: int) -> Kernel:
         return self.parts[index]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _HYPERPARAMETERS:
+            raise ValueError(f"{name} belongs to one part of {self!r}; set kernel[i].{name}")
+        super().__setattr__(name, value)
 
     def split(self, points: Tensor) -> Iterator[tuple[Kernel, Tensor]]:
         """Each part with its own columns of located points."""
@@ -207,17 +213,13 @@ class View(Composite):
         return f"{factor}{inner}.on({self.columns})"
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self[0], name) if self._forwards(name) else super().__getattr__(name)
+        return getattr(self[0], name) if name in _HYPERPARAMETERS else super().__getattr__(name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if self._forwards(name):
+        if name in _HYPERPARAMETERS:
             setattr(self[0], name, value)
         else:
             super().__setattr__(name, value)
-
-    @staticmethod
-    def _forwards(name: str) -> bool:
-        return name in ("lengthscale", "variance", "nu", "period")
 
     def locate(self, x: Any, encoded: bool = False) -> Tensor:
         return self[0].locate(x if self.columns is None else select(x, self.columns), encoded)

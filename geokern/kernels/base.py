@@ -4,11 +4,13 @@ import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
 from geokern import memory
 from geokern.kernels.paths import Field, Paths, normal
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     from geokern.kernels.leaf import Leaf
 
 _CHUNK_ENTRIES = 2**19
+_KEPT_ENTRIES = 2**24
 _RANDOM_FEATURES = 1024
 
 
@@ -27,12 +30,14 @@ def in_chunks(field: Field, points: Tensor, cost: int) -> Tensor:
     rows = max(_CHUNK_ENTRIES // max(cost, 1), 512)
     if len(points) <= rows:
         return field(points)
-    if torch.is_grad_enabled():
-        return torch.cat([field(chunk) for chunk in points.split(rows)])
+    if torch.is_grad_enabled() and len(points) * cost > _KEPT_ENTRIES:
+        field = partial(checkpoint, field, use_reentrant=False)  # a gradient computes it again
+    shape = len(points), *field(points[:1]).shape[1:]
+    memory.require(8 * math.prod(shape), f"a result of shape {shape}", "ask for fewer points")
     # Keeping each small result would pin the freed workspace around it in the allocator.
-    result = points.new_empty((len(points), *field(points[:1]).shape[1:]))
-    for chunk, target in zip(points.split(rows), result.split(rows), strict=True):
-        target.copy_(field(chunk))
+    result = points.new_empty(shape)
+    for first in range(0, len(points), rows):
+        result[first : first + rows] = field(points[first : first + rows])
     return result
 
 
@@ -72,8 +77,10 @@ class Kernel(torch.nn.Module, ABC):
         if num is not None:
             num = whole_number(num, "num")
         if self.rank is not None and (num is None or num >= self.rank):
-            return self.evaluate(self.root, x)
-        return self.evaluate(self.random_features(num or _RANDOM_FEATURES, generator(seed)), x)
+            features: Field = self.root
+        else:
+            features = self.random_features(num or _RANDOM_FEATURES, generator(seed))
+        return self.evaluate(lambda points: in_chunks(features, points, 1024), x)
 
     def sample(self, num: int, seed: int | None = None) -> Paths[Tensor]:
         """Draw `num` prior paths, which keep the hyperparameters that the kernel has now."""
@@ -180,8 +187,13 @@ class Kernel(torch.nn.Module, ABC):
 
     def gram(self, first: Tensor, second: Tensor) -> Tensor:
         """The covariance `(..., n1, n2)` between located points."""
+        weights = self.weights()
+        if first.ndim == second.ndim == 2 and second is not first:
+            if len(second) > len(first):
+                return self.gram(second, first).mT
+            return self.expand(weights[:, None] * self.basis(second).T)(first)
         left = self.basis(first)
-        return (left * self.weights()) @ (left if second is first else self.basis(second)).mT
+        return (left * weights) @ (left if second is first else self.basis(second)).mT
 
     def paired(self, first: Tensor, second: Tensor) -> Tensor:
         """The covariance `(..., n)` of each point with its partner."""

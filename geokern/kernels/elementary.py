@@ -67,6 +67,11 @@ class Periodic(Leaf):
     def random_features(self, num: int, random: np.random.Generator) -> Field:
         return self._form().random_features(num, self.width, random)
 
+    def search_step(self, name: str, points: Tensor) -> float:
+        """A small change of period shifts the last cycle by a whole phase."""
+        cycles = np.max(np.ptp(points.cpu().numpy(), axis=0) / self.period)
+        return min(1.0, 0.2 / max(cycles, 1e-9)) if name == "period" else 1.0
+
     def search_range(self, name: str, points: Tensor) -> tuple[Any, Any]:
         if name == "period":
             return self.period / 2, self.period * 2
@@ -93,9 +98,12 @@ class Linear(Leaf):
         return self.raw("variance").exp().expand(self.width)
 
     def start(self, points: Tensor, variance: float) -> None:
-        basis = self.basis(points)
-        spread = float(basis.var(dim=0, correction=0).sum() or basis.square().sum(dim=1).mean())
-        super().start(points, variance / (spread or 1.0))
+        super().start(points, variance * float(self.variance) / self.varying_variance(points))
+
+    def varying_variance(self, points: Tensor) -> float:
+        """The typical variance less the part that all `points` share, which an offset inflates."""
+        spread = self.basis(points).var(dim=0, correction=0).sum().item()
+        return spread * float(self.variance) or self.typical_variance(points)
 
     def typical_variance(self, points: Tensor) -> float:
         return self.paired(points, points).mean().item() or float(self.variance)

@@ -53,7 +53,7 @@ class FilteredSum:
     def _allowed(
         self, eigenvalues: np.ndarray, values: np.ndarray, variance: float, root: bool
     ) -> np.ndarray:
-        """An error `ε` in `c f` moves a variance by `ε / mass`; small masses see only high modes."""
+        """An error `ε` in `c f` moves a variance by `ε / mass`; tiny masses see high modes."""
         spectrum = self.space.spectrum
         mass = self.space.volume / spectrum.size / (1 + eigenvalues / spectrum.typical)
         floor = self.resolution * variance * np.maximum(mass, spectrum.root_mass.min() ** 2)

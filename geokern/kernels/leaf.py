@@ -12,6 +12,9 @@ from geokern.kernels.base import Kernel
 from geokern.spaces import Euclidean, Space
 from geokern.spaces.numbers import positive_array
 
+# Beyond these multiples of what the data suggests, the likelihood is too flat to search from.
+_PLAUSIBLE = {"variance": (1e-3, 1e4), "lengthscale": (1 / 50, 200)}
+
 
 class Hyperparameter:
     """A positive value in the data's units, kept as the parameter `log_<name>`."""
@@ -73,8 +76,11 @@ class Leaf(Kernel):
         return raw.requires_grad and raw.tolist() == self.defaults.get(name)
 
     def suggest(self, name: str, value: Any) -> None:
-        """Set a hyperparameter, unless somebody has."""
-        if self.is_unset(name):
+        """Start a free hyperparameter here, unless it was given a value in plausible units."""
+        low, high = _PLAUSIBLE[name]
+        ratio = self.raw(name).detach().exp().cpu().numpy() / value
+        implausible = self.raw(name).requires_grad and ((ratio < low) | (ratio > high)).any()
+        if self.is_unset(name) or implausible:
             self.assign(name, value)
 
     def start(self, points: Tensor, variance: float) -> None:
@@ -87,6 +93,10 @@ class Leaf(Kernel):
         """The lowest and highest values of a hyperparameter that a fit at `points` tries."""
         value = self.raw(name).detach().exp().cpu().numpy()
         return value * math.exp(-25), value * math.exp(25)
+
+    def search_step(self, name: str, points: Tensor) -> float:
+        """A change in a hyperparameter's logarithm that the likelihood at `points` will notice."""
+        return 1.0
 
     def scale_parameters(self) -> list[Tensor]:
         return [self.raw("variance")] if self.raw("variance").requires_grad else []

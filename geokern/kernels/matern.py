@@ -67,6 +67,10 @@ class Matern(SpectralKernel):
         nu = self.raw("nu").exp() if self.learn_nu else self.nu
         return -(nu + self.space.dimension / 2) * torch.log1p(scaled / nu)
 
+    @property
+    def decays_smoothly(self) -> bool:
+        return type(self).log_spectrum is Matern.log_spectrum
+
     def _form(self) -> Stationary:
         lengthscale = self.raw("lengthscale").exp()
         return Stationary(
@@ -74,10 +78,10 @@ class Matern(SpectralKernel):
         )
 
     def gram(self, first: Tensor, second: Tensor) -> Tensor:
-        return (self._form() if self.movable else super()).gram(first, second)
+        return self._form().gram(first, second) if self.movable else super().gram(first, second)
 
     def paired(self, first: Tensor, second: Tensor) -> Tensor:
-        return (self._form() if self.movable else super()).paired(first, second)
+        return self._form().paired(first, second) if self.movable else super().paired(first, second)
 
     def draw(self, num: int, random: np.random.Generator) -> Field:
         if self.movable:

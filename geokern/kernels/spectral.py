@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy import spatial
 from torch import Tensor
 
 from geokern.kernels.filtered import FilteredSum
@@ -80,6 +81,11 @@ class SpectralKernel(Leaf):
     def log_spectrum(self, eigenvalues: Tensor, lengthscale: Tensor) -> Tensor:
         """`log f(λ)` in torch operations, up to a constant."""
 
+    @property
+    def decays_smoothly(self) -> bool:
+        """Whether `f` is known to be as smooth as a Matérn spectrum, with no peaks or edges."""
+        return False
+
     def log_shape(self, eigenvalues: np.ndarray) -> Tensor:
         """`log f` at the kernel's own lengthscale."""
         lengthscale = self.raw("lengthscale").exp()
@@ -97,13 +103,17 @@ class SpectralKernel(Leaf):
     def spectrum(self, eigenvalues: np.ndarray) -> Tensor:
         """`c f(λ)` for the whole sum on a discrete space, by its spectral density."""
         assert isinstance(self.space, DiscreteSpace)
-        nodes, counts, _ = self.space.spectrum.density
+        spectrum = self.space.spectrum
+        nodes, counts, _ = spectrum.density if self.decays_smoothly else spectrum.fine_density
         logs = self.log_shape(np.concatenate([eigenvalues, nodes]))
         own, at_nodes = logs.split([len(eigenvalues), len(nodes)])
-        return self._normalised(own, at_nodes + logs.new_tensor(np.log(counts)))
+        peak = at_nodes.detach().max()
+        return self._normalised(
+            own, peak + ((at_nodes - peak).exp() @ logs.new_tensor(counts)).log()
+        )
 
-    def _normalised(self, logs: Tensor, log_terms: Tensor) -> Tensor:
-        shares = (logs - log_terms.logsumexp(dim=0)).clamp(min=_SMALLEST_LOG_WEIGHT)
+    def _normalised(self, logs: Tensor, log_total: Tensor) -> Tensor:
+        shares = (logs - log_total).clamp(min=_SMALLEST_LOG_WEIGHT)
         return self.space.volume * (self.raw("variance") + shares).exp()
 
     @property
@@ -141,7 +151,7 @@ class SpectralKernel(Leaf):
             logs = self._checked(stretched, lengthscale.new_ones(()))
         else:
             logs = self.log_shape(pairs.values)
-        return self._normalised(logs, logs)
+        return self._normalised(logs, logs.logsumexp(dim=0))
 
     def gram(self, first: Tensor, second: Tensor) -> Tensor:
         if self.filtered is None:
@@ -171,11 +181,21 @@ class SpectralKernel(Leaf):
         spread = 3 * (deviations * self.width**0.5 if self.ard else np.linalg.norm(deviations))
         return np.where(spread > 0, spread, self.space.extent)
 
+    def _spacing(self, points: Tensor) -> float:
+        """The distance between observations, as a share of their spread."""
+        even = len(points) ** (-1 / (self.space.dimension or 2))
+        if not isinstance(self.space, Euclidean) or len(points) < 2:
+            return even
+        # Clusters and outliers put neighbours far closer than an even layout would.
+        some = points.detach().cpu().numpy()[:: 1 + len(points) // 2000]
+        scaled = np.unique((some - some[0]) / self._spread(points), axis=0)
+        nearest = np.median(spatial.KDTree(scaled).query(scaled, 2)[0][:, 1])
+        return min(even, 8 * nearest * (len(some) / len(points)) ** (1 / self.width))
+
     def start(self, points: Tensor, variance: float) -> None:
         """Start the lengthscale between the spacing of the observations and their extent."""
         super().start(points, variance)
-        spacing = len(points) ** (-1 / (self.space.dimension or 2))
-        self.suggest("lengthscale", 0.5 * self._spread(points) * np.sqrt(spacing))
+        self.suggest("lengthscale", 0.5 * self._spread(points) * np.sqrt(self._spacing(points)))
 
     def search_range(self, name: str, points: Tensor) -> tuple[Any, Any]:
         """Lengthscales beyond these are told apart only by the likelihood's rounding errors."""
@@ -184,7 +204,9 @@ class SpectralKernel(Leaf):
         spread = self._spread(points)
         if isinstance(self.space, DiscreteSpace):
             return self.space.spacing / 10, spread * 20
-        return spread * 1e-5, spread * (1e4 if self.ard else 1e2)
+        return spread * min(1e-5, self._spacing(points) / 100 if len(points) else 1), spread * (
+            1e4 if self.ard else 1e2
+        )
 
     def _settings(self) -> dict[str, Any]:
         return super()._settings() | ({} if self.modes is None else {"modes": self.modes})

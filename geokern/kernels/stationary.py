@@ -51,13 +51,13 @@ class Stationary:
         uniform = sobol.draw(count, dtype=torch.float64).clamp(1e-10, 1 - 1e-10)
         directions = torch.nn.functional.normalize(torch.special.ndtri(uniform[:, 1:]), dim=1)
         t = uniform[:, 0].numpy()
-        frequencies = directions.numpy() * matern_radii(self.nu, dimension, t**3)[:, None]
-        phases = random.uniform(0, 2 * np.pi, count)
+        waves = directions.numpy() * matern_radii(self.nu, dimension, t**3)[:, None]
+        offsets = random.uniform(0, 2 * np.pi, count)
         frequencies, phases, shares = (
             self.variance.new_tensor(pairs[:num])
             for pairs in (
-                np.repeat(frequencies, 2, axis=0),
-                np.column_stack([phases, phases + np.pi / 2]).ravel(),
+                np.repeat(waves, 2, axis=0),
+                np.column_stack([offsets, offsets + np.pi / 2]).ravel(),
                 np.repeat(6 * t**2 / num, 2),
             )
         )

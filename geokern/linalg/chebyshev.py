@@ -9,10 +9,11 @@ from scipy import fft
 
 from geokern.linalg import threads
 from geokern.linalg.factor import Factor
-from geokern.linalg.native import compiled, less, load, store, times
+from geokern.linalg.native import compiled, less, load, prefetch, store, times
 from geokern.linalg.spectrum import Spectrum
 
 _HIGHEST_DEGREE = 2**15
+_AHEAD = np.uint64(24)  # on a random graph, each entry's row has to come from main memory
 
 
 class RoughError(ValueError):
@@ -37,6 +38,10 @@ class Chebyshev:
     def variable(self, eigenvalues: np.ndarray) -> np.ndarray:
         return (self._warp(eigenvalues) - self._centre) / self._radius
 
+    def eigenvalue(self, variable: np.ndarray) -> np.ndarray:
+        warped = self._centre + self._radius * variable
+        return (warped if self.shift is None else 1 / warped - self.shift).clip(min=0)
+
     @property
     def term_cost(self) -> float:
         """The multiplications that one term takes for one vector."""
@@ -50,9 +55,8 @@ class Chebyshev:
         """A series `(m, terms)` for each row of `functions(λ)`, to within its entry of `errors`."""
         count = 1024
         while True:
-            warped = self._centre + self._radius * np.cos(np.linspace(0, np.pi, count + 1))
-            at = warped if self.shift is None else 1 / warped - self.shift
-            series = fft.dct(np.asarray(functions(at.clip(min=0))), type=1) / count
+            at = self.eigenvalue(np.cos(np.linspace(0, np.pi, count + 1)))
+            series = fft.dct(np.asarray(functions(at)), type=1) / count
             series[:, 0] /= 2
             tails = np.abs(series[:, ::-1]).cumsum(axis=1)[:, ::-1]
             allowed = np.maximum(errors, 1e-13 * tails[:, 0])[:, None]
@@ -187,9 +191,11 @@ def _step(
     previous: np.ndarray,
 ) -> None:
     """`previous ← matrix @ current − previous`."""
+    last = np.uint64(len(links) - 1)
     for row in range(len(current)):
         total = load(previous, row)
         for entry in range(starts[row], starts[row + 1]):
+            prefetch(current, links[min(entry + _AHEAD, last)])
             total = less(total, values[entry], load(current, links[entry]))
         store(previous, row, times(-1.0, total))
 

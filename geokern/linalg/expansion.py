@@ -1,6 +1,6 @@
 """A few fixed functions of a Laplacian whose combinations approximate a family of spectra.
 
-Matrices of the fixed functions do not depend on the hyperparameters, so a fitting step is a weighted
+The fixed functions' matrices do not depend on the hyperparameters, so a fitting step is a weighted
 sum of them. The null space is one more function, which keeps a huge `f(0)` out of the others.
 """
 
@@ -41,7 +41,7 @@ class Expansion(ABC):
         return self.design.shape[1] + 1
 
     def fit(self, values: np.ndarray, allowed: np.ndarray) -> tuple[np.ndarray, float]:
-        """The matrix that takes `values` on the grid to weights, and the worst error / `allowed`."""
+        """The matrix from `values` on the grid to weights, and the worst error / `allowed`."""
         design = self.design[1:] / allowed[1:, None]
         scales = np.linalg.norm(design, axis=0)
         # Weights that cancel by many digits would amplify the matrices' rounding errors.
@@ -125,14 +125,9 @@ class Expansion(ABC):
         right: sparse.csr_array,
     ) -> None: ...
 
-    @property
-    @abstractmethod
-    def column_cost(self) -> float:
-        """The multiplications that `apply` takes for one column."""
-
 
 class Resolvents(Expansion):
-    """`bⱼ = (S + sⱼ)⁻¹`. Each takes one well-conditioned factor, whatever the kernel's smoothness."""
+    """`bⱼ = (S + sⱼ)⁻¹`. Each takes one well-conditioned factor, whatever the smoothness."""
 
     has_diagonal = True
 
@@ -145,15 +140,11 @@ class Resolvents(Expansion):
     def __str__(self) -> str:
         return f"{len(self.shifts)} shifted sparse factors"
 
-    @property
-    def column_cost(self) -> float:
-        return len(self.shifts) * (2.0 * self._pattern.stored + 4 * self._pattern.size)
-
     def _prepare(self) -> None:
         if not self._kept:
             size = 8 * self._pattern.stored * len(self.shifts)
             memory.require(size, f"keeping {self}", "use nu=1 or 2, or modes=")
-            self._kept = [self.spectrum.factor(shift) for shift in self.shifts]
+            self._kept = threads.each(self.spectrum.factor, self.shifts)
 
     def _factor(self, index: int) -> Factor:
         return self._kept[index] if self._kept else self.spectrum.factor(self.shifts[index])
@@ -188,17 +179,17 @@ class Resolvents(Expansion):
         def add(row: int) -> None:
             for index in np.flatnonzero(weights[row]):
                 self._factor(index).add_gram(result[row], weights[row, index], near, far)
-            bar.update()
 
-        with progress("covariances", total=len(weights)) as bar:
-            threads.each(add, range(len(weights)))
+        threads.each(add, range(len(weights)), "covariances")
 
     @cached_property
     def _inverses(self) -> list[sparse.csr_array]:
         self._keep_if_small()
-        indices = progress("variances", range(len(self.shifts)))
-        inverses = [self._factor(index).inverse(self.spectrum.together) for index in indices]
-        rows, columns = self.spectrum.together.coords
+        wanted, indices = self.spectrum.together, range(len(self.shifts))
+        inverses = threads.each(
+            lambda index: self._factor(index).inverse(wanted), indices, "variances"
+        )
+        rows, columns = wanted.coords
         nulls = self.spectrum.nulls.data
         same = self.spectrum.parts[rows] == self.spectrum.parts[columns]
         return [sparse.csr_array((nulls[rows] * nulls[columns] * same, (rows, columns))), *inverses]
@@ -236,10 +227,6 @@ class Series(Expansion):
     def __str__(self) -> str:
         return f"Chebyshev polynomials of degree {self._series.shape[1] - 1}"
 
-    @property
-    def column_cost(self) -> float:
-        return self._variable.term_cost * self._series.shape[1]
-
     def _prepare(self) -> None:
         self._variable.prepare()
 
@@ -265,8 +252,6 @@ class Series(Expansion):
             sums = self._sums(weights, right[columns].T.toarray(), rows)
             for matrix, own in zip(result, sums, strict=True):
                 matrix[:, columns] += (gather @ own)[:, : columns.stop - columns.start]
-            bar.update(columns.stop - columns.start)
 
         self._prepare()
-        with progress("covariances", total=right.shape[0]) as bar:
-            threads.each(add, threads.lane_slices(right.shape[0]))
+        threads.each(add, threads.lane_slices(right.shape[0]), "covariances")

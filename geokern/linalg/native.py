@@ -7,12 +7,16 @@ import numba
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import get_cython_function_address, intrinsic, models, register_model
+from numba.extending import get_cython_function_address, models, register_model
 
 from geokern.linalg.threads import LANES
 
-compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
-inlined = numba.njit(inline="always")
+# numba's own type hints do not describe how compiled code calls these.
+intrinsic: Any = numba.extending.intrinsic
+compiled: Any = numba.njit(
+    cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"}
+)
+inlined: Any = numba.njit(inline="always")
 
 
 def _blas(name: str) -> Callable:
@@ -84,6 +88,23 @@ def store(_: Any, block: Any, row: Any, value: Any) -> Any:
         builder.store(arguments[2], _row_address(context, builder, signature, arguments), align=8)
 
     return types.void(block, row, value), generate
+
+
+@intrinsic
+def prefetch(_: Any, block: Any, row: Any) -> Any:
+    """Start to bring `block[row]` into the cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        start = builder.bitcast(
+            _row_address(context, builder, signature, arguments), cgutils.voidptr_t
+        )
+        number = ir.IntType(32)
+        shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, number, number, number])
+        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        for offset in range(0, 8 * LANES, 64):
+            builder.call(function, [builder.gep(start, [number(offset)]), *map(number, (0, 3, 1))])
+
+    return types.void(block, row), generate
 
 
 @intrinsic

@@ -10,7 +10,7 @@ from scipy import sparse
 from geokern.linalg import symbolic
 
 _TASKS = 12  # subtrees to share between threads
-_SMALLEST_TASK = 2e7  # flops
+_SMALLEST_TASK = 2e8  # flops; starting threads takes a millisecond
 
 
 class Entries(NamedTuple):
@@ -95,7 +95,7 @@ class Pattern:
     def stages(self) -> list[list[tuple[int, int]]]:
         """Ranges of supernodes. Those in a stage are independent, and need only earlier stages."""
         done = np.concatenate([[0], np.cumsum(self._work + 3e4)])
-        share = max(done[-1] / _TASKS, _SMALLEST_TASK + 3e4 * 300)
+        share = max(done[-1] / _TASKS, _SMALLEST_TASK)
         if done[-1] <= 2 * share:
             return [[(0, len(self.above))]]
         large = done[1:] - done[self.descendants] > share

@@ -99,7 +99,7 @@ class Spectrum:
         return self._pattern_of(self.matrix)
 
     def powers(self, degree: int) -> "tuple[Pattern, list[Entries]] | None":
-        """The pattern for polynomials of this degree and `I, S, S², …` in it, unless it fills in."""
+        """The pattern for polynomials of this degree with `I, S, S², …`, unless it fills in."""
         if degree not in self._powers:
             powers, links = [self.identity, self.matrix], abs(self.matrix)
             for _ in range(degree - 1):
@@ -107,10 +107,9 @@ class Spectrum:
                 powers.append(powers[-1] @ self.matrix)
                 links = links + abs(powers[-1])  # an entry of the highest power may cancel
             pattern = self.pattern if degree == 1 else self._pattern_of(links)
-            self._powers[degree] = pattern and (
-                pattern,
-                [pattern.entries(power) for power in powers],
-            )
+            self._powers[degree] = None
+            if pattern is not None:
+                self._powers[degree] = pattern, [pattern.entries(power) for power in powers]
         return self._powers[degree]
 
     def factor(self, shift: float) -> "Factor":
@@ -136,6 +135,15 @@ class Spectrum:
         values = values.clip(min=SMALLEST * self.typical)
         counts = np.append(self.part_count, np.ones(len(values)))
         return Density(np.append(0.0, values), counts, values.min(initial=self.highest) / 2)
+
+    @cached_property
+    def fine_density(self) -> Density:
+        """A costlier estimate, which also sums spectra with peaks. Some counts may be negative."""
+        if self.size <= SMALL_SPACE:
+            return self.density
+        from geokern.linalg.density import refine_density
+
+        return refine_density(self)
 
     def __getstate__(self) -> dict:
         """Leave out the ordering and its entries, which are large and quickly made again."""

@@ -6,9 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 
+import joblib
 import numpy as np
 import scipy.linalg  # noqa: F401 - loads SciPy's BLAS, so that the controller finds it
 from threadpoolctl import ThreadpoolController
+
+from geokern.progress import progress
 
 LANES = 16
 """The number of vectors that sparse products and solves work on at once."""
@@ -25,9 +28,9 @@ def count() -> int:
     """How many threads to use: as many as the user allows BLAS, and one inside a task."""
     if getattr(_local, "busy", False):
         return 1
-    from joblib import cpu_count
-
-    return min((library["num_threads"] for library in _blas().info()), default=0) or cpu_count()
+    return (
+        min((library["num_threads"] for library in _blas().info()), default=0) or joblib.cpu_count()
+    )
 
 
 @contextmanager
@@ -41,15 +44,19 @@ def single() -> Iterator[None]:
         _local.busy = before
 
 
-def each(function: Callable, items: Iterable) -> list:
-    """`[function(item) for item in items]`, on all the threads."""
+def each(function: Callable, items: Iterable, label: str | None = None) -> list:
+    """`[function(item) for item in items]` on all the threads, with a progress bar if labelled."""
     items = list(items)
+
+    def collect(results: Iterator) -> list:
+        return list(progress(label, results, len(items)) if label else results)
+
     if len(items) < 2 or (workers := count()) == 1:
-        return [function(item) for item in items]
+        return collect(map(function, items))
     pool = ThreadPoolExecutor(workers, initializer=setattr, initargs=(_local, "busy", True))
     with single():
         try:
-            return list(pool.map(function, items))
+            return collect(pool.map(function, items))
         finally:
             pool.shutdown(cancel_futures=True)
 

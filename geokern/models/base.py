@@ -13,7 +13,7 @@ from geokern import memory
 from geokern.kernels import Kernel, Paths
 from geokern.kernels.base import generator
 from geokern.kernels.paths import Field
-from geokern.models.observations import checked_noise
+from geokern.models.observations import checked_noise, in_order_of
 from geokern.models.prediction import Prediction, point_columns
 from geokern.spaces.numbers import whole_number
 
@@ -70,6 +70,7 @@ class Model(ABC):
 
     points: Tensor
     values: np.ndarray
+    _noise: Any
 
     def __init__(self, kernel: Kernel, noise_variance: Any = None) -> None:
         if not isinstance(kernel, Kernel):
@@ -90,6 +91,14 @@ class Model(ABC):
     @noise_variance.setter
     def noise_variance(self, value: Any) -> None:
         self._noise = self._noise_start = None if value is None else checked_noise(value)
+        self._labelled_noise = value.copy() if hasattr(value, "iloc") else None
+
+    def _given_noise(self, x: Any, count: int) -> Any:
+        """The noise that was given, if any. A Series goes with the points `x` as values do."""
+        given = self._noise_start if self._labelled_noise is None else self._labelled_noise
+        return (
+            None if given is None else checked_noise(in_order_of(x, given, "noise_variance"), count)
+        )
 
     def freeze(self, *names: str) -> Self:
         """Keep `"noise_variance"`, or the kernel's named hyperparameters, out of every fit."""
@@ -165,9 +174,14 @@ class Model(ABC):
         self._require_fit()
         moments = self.kernel.evaluate(lambda points: torch.stack(self._moments(points), -1), x)
         mean, variance = to_numpy(moments.movedim(-1, 0).contiguous())
-        noise = None if np.ndim(self._noise) else self._noise
+        noise: Any = None if np.ndim(self._noise) else self._noise
         if noise_variance is not None:
-            noise = checked_noise(noise_variance, len(mean))
+            given = (
+                self.kernel.whole_space().align(noise_variance)
+                if x is None and hasattr(noise_variance, "iloc")
+                else in_order_of(x, noise_variance, "noise_variance")
+            )
+            noise = checked_noise(given, len(mean))
         if np.ndim(noise) and mean.ndim > 1:
             noise = np.reshape(np.asarray(noise), (-1, 1))
         where = point_columns(self.kernel.space, x)

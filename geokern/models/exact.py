@@ -11,11 +11,11 @@ from geokern.kernels import Kernel
 from geokern.kernels.paths import Field
 from geokern.models.base import Model, snapshot, to_numpy
 from geokern.models.likelihood import Likelihood
-from geokern.models.observations import checked_noise, checked_values, in_order_of
+from geokern.models.observations import checked_noise, checked_values, in_order_of, refuse_conflicts
 from geokern.models.prediction import Prediction
 from geokern.models.search import SMALLEST_NOISE, Search
 from geokern.models.solvers.choice import METHODS, choose_solver
-from geokern.models.solvers.contract import Problem, UnstableError
+from geokern.models.solvers.contract import Problem, UnstableError, varying_variance
 from geokern.progress import progress
 
 _STARTING_NOISE = 0.1  # of the data's variance
@@ -64,14 +64,14 @@ class ExactGP(Model):
         """
         points = self.kernel.locate(x).detach()
         values = checked_values(in_order_of(x, y), len(points))
-        noise = self._noise_start if optimize else self._noise
-        noise = (
-            _STARTING_NOISE * self._spread(values)
-            if noise is None
-            else checked_noise(noise, len(points))
-        )
+        fitted = bool(self._steps) and not optimize and not np.ndim(self._noise)
+        noise = self._noise if fitted else self._given_noise(x, len(points))
+        if noise is None:
+            noise = _STARTING_NOISE * self._spread(values)
+        elif not (optimize and self._learn_noise and not np.ndim(noise)):
+            refuse_conflicts(to_numpy(points), values, noise)
         # A fit that fails or is interrupted leaves the model as it was.
-        kernel, restart, steps = self.kernel.copy(), self._restart.copy(), []
+        kernel, restart, steps = self.kernel.copy(), self._restart.copy(), self._steps
         if optimize:
             restart.rewind(kernel)
             noise, steps = self._optimise(kernel, points, values, noise)
@@ -92,13 +92,12 @@ class ExactGP(Model):
         self, kernel: Kernel, points: Tensor, values: np.ndarray, noise: Any
     ) -> tuple[Any, list[dict[str, float]]]:
         """Search with one solver at a time, choosing again until the choice stands."""
-        leaves = [leaf for leaf in kernel.leaves() if "lengthscale" in leaf.names]
-        unset = [leaf.raw("lengthscale") for leaf in leaves if leaf.is_unset("lengthscale")]
-        spread = self._spread(values)
+        spread, survey = self._spread(values), True
         kernel.start(points, spread)
-        problem = _problem(kernel, points, noise, fitting=True)
         learn_noise = self._learn_noise and not np.ndim(noise)
-        probe_noise = learn_noise and self._noise_start is None
+        if learn_noise and not 1e-7 * spread < noise < 2 * spread:
+            noise = _STARTING_NOISE * spread  # in other units, or too small for a slope to show
+        problem = _problem(kernel, points, noise, fitting=True)
         columns = points.new_tensor(values.reshape(len(values), -1))
         search = Search(
             kernel,
@@ -114,13 +113,13 @@ class ExactGP(Model):
             for _ in range(_MOST_RUNS):
                 solver = choose_solver(problem.at(search.noise), self.method, failed)
                 try:
-                    held = search.run(solver, bar, unset, probe_noise)
+                    held = search.run(solver, bar, survey)
                 except UnstableError as error:
                     failed[solver.name] = str(error)
                     continue
                 if not held and solver.serves(search.noise):
                     break
-                unset, probe_noise = [], False
+                survey = False
                 del solver
         return search.noise if learn_noise else noise, search.steps
 
@@ -128,7 +127,9 @@ class ExactGP(Model):
     def _fit(self) -> "_Posterior":
         """The posterior, conditioned again if the hyperparameters were set since it was."""
         self._require_fit()
-        if self._posterior is None or not self._posterior.is_for(self.kernel, self._noise):
+        if self._posterior is None or not self._posterior.is_for(
+            self.kernel, self._noise, self.mean, self.method
+        ):
             if self._noise is None:
                 raise ValueError("noise_variance is None; give it a value, or fit again")
             noise = checked_noise(self._noise, len(self.values))
@@ -137,6 +138,9 @@ class ExactGP(Model):
                 self.kernel, self.points, self.values, noise, self.mean, self.method
             )
         return self._posterior
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_posterior": None}  # it is made again when it is needed
 
     def to(self, device: Any) -> Self:
         """Move the kernel, and the dense computations with it, to a torch device."""
@@ -207,7 +211,7 @@ class ExactGP(Model):
 
 def _problem(kernel: Kernel, points: Tensor, noise: Any, fitting: bool) -> Problem:
     """Split the noise into a level and a shape, and keep it above rounding."""
-    variance = kernel.typical_variance(points)
+    variance = varying_variance(kernel, points)
     variances = np.maximum(np.broadcast_to(noise, len(points)), SMALLEST_NOISE * variance)
     level = float(variances.max())
     return Problem(kernel, points, level, points.new_tensor(variances / level), fitting)
@@ -220,7 +224,7 @@ class _Posterior:
     def __init__(
         self, kernel: Kernel, points: Tensor, values: np.ndarray, noise: Any, mean: str, method: str
     ) -> None:
-        self._source = self._fingerprint(kernel, noise)
+        self._source = self._fingerprint(kernel, noise, mean, method)
         problem = _problem(kernel.copy(), points, noise, fitting=False)
         self.noise = problem.noise * problem.shape
         self.values = points.new_tensor(values.reshape(len(values), -1))
@@ -236,8 +240,9 @@ class _Posterior:
         self.signal = self.solver.smooth(self.values - self.likelihood.level)
 
     @staticmethod
-    def _fingerprint(kernel: Kernel, noise: Any) -> tuple:
-        return repr(kernel), snapshot(kernel), np.asarray(noise).tobytes()
+    def _fingerprint(kernel: Kernel, noise: Any, *options: str) -> tuple:
+        smoothness = [getattr(leaf, "nu", None) for leaf in kernel.leaves()]
+        return snapshot(kernel), smoothness, np.asarray(noise).tobytes(), options
 
-    def is_for(self, kernel: Kernel, noise: Any) -> bool:
-        return self._source == self._fingerprint(kernel, noise)
+    def is_for(self, kernel: Kernel, noise: Any, *options: str) -> bool:
+        return self._source == self._fingerprint(kernel, noise, *options)

@@ -20,7 +20,7 @@ SMALLEST_NOISE = 1e-10
 """Of the kernel's variance: rounding in a Cholesky factor is not far below it."""
 
 _LADDER = np.log([1 / 16, 1 / 4, 4, 16])
-_NOISE_LADDER = np.log([1e-2, 1e-4])
+_NOISE_LADDER = np.log([1e-4, 1e-2, 10])
 _LADDER_SECONDS = 0.1
 _NOISE_REACH = math.log(50)
 _MOST_STEPS = 200
@@ -50,17 +50,19 @@ class Search:
         self.variance = variance
         self.steps: list[dict[str, float]] = []
         self.free: dict[Tensor, tuple[str, np.ndarray, np.ndarray]] = {}
+        steps = {}
         for leaf, columns in kernel.placed():
             for name in leaf.names:
                 raw = leaf.raw(name)
                 if raw.requires_grad and not (self.scales and raw is self.scales[0]):
                     low, high = leaf.search_range(name, points[:, columns])
                     now = raw.detach().cpu().numpy()
-                    ends = np.minimum(np.log(low), now), np.maximum(np.log(high), now)
-                    self.free[raw] = (
-                        name,
-                        *(np.ravel(end) - now.ravel() * (name == "variance") for end in ends),
-                    )
+                    low, high = np.minimum(np.log(low), now), np.maximum(np.log(high), now)
+                    if name == "variance":  # its bounds follow it, as the common scale moves
+                        low, high = low - now, high - now
+                    self.free[raw] = name, np.ravel(low), np.ravel(high)
+                    steps[raw] = np.full(raw.numel(), leaf.search_step(name, points[:, columns]))
+        self.units = np.concatenate([*steps.values(), [1.0] * learn_noise])
 
     def position(self) -> np.ndarray:
         logs = [raw.detach().cpu().numpy().ravel() for raw in self.free]
@@ -109,18 +111,21 @@ class Search:
             high[-1] = max(here[-1], math.log(self.variance * 1e6))
         return low, high
 
-    def run(self, solver: Solver, bar: tqdm, unset: list[Tensor], probe_noise: bool) -> bool:
-        """Move to the best point that `solver` can reach; say whether its reach held us back."""
+    def run(self, solver: Solver, bar: tqdm, survey: bool) -> bool:
+        """Move to the best point that `solver` can reach; say whether its reach held us back.
+
+        With `survey`, a cheap solver first looks along each lengthscale and the noise.
+        """
         low, high = self._box(solver.reach)
         widest = self._box(math.inf)
         run = _Run(self, solver, bar)
         try:
             run.value(self.position())
-            if solver.step_seconds < _LADDER_SECONDS:
+            if survey and solver.step_seconds < _LADDER_SECONDS:
                 rungs = [
-                    (slot, _LADDER) for raw, slot in self._slots() if any(raw is u for u in unset)
+                    (s, _LADDER) for raw, s in self._slots() if self.free[raw][0] == "lengthscale"
                 ]
-                for slot, offsets in rungs + [(slice(-1, None), _NOISE_LADDER)] * probe_noise:
+                for slot, offsets in rungs + [(slice(-1, None), _NOISE_LADDER)] * self.learn_noise:
                     run.try_offsets(slot, offsets, low, high)
             if len(low):
                 (run.follow_gradient if solver.has_gradient else run.fit_quadratics)(low, high)
@@ -181,7 +186,9 @@ class _Run:
 
     def value_and_gradient(self, position: np.ndarray) -> tuple[float, np.ndarray]:
         value, likelihood, scale = self._evaluate(position, gradient=True)
-        surrogate, by_noise = self.solver.derivatives(likelihood.weights / math.sqrt(scale))
+        surrogate, by_noise = self.solver.derivatives(
+            likelihood.weights / math.sqrt(scale), likelihood.weights.shape[1]
+        )
         free = list(self.search.free)
         slopes = torch.autograd.grad(surrogate, free, materialize_grads=True) if free else ()
         parts = [slope.cpu().numpy().ravel() for slope in slopes]
@@ -202,27 +209,27 @@ class _Run:
     def follow_gradient(self, low: np.ndarray, high: np.ndarray) -> None:
         """L-BFGS-B, with the objective scaled so that its first step is at most 1."""
         assert self.best is not None
-        start = self.best
+        start, units = self.best, self.search.units
         first, slope = self.value_and_gradient(start)
-        unit = max(np.abs(slope).max(), 1e-2)
+        unit = max(np.abs(slope * units).max(), 1e-2)
 
-        def objective(position: np.ndarray) -> tuple[float, np.ndarray]:
-            if np.array_equal(position, start):
-                return 0.0, slope / unit
+        def objective(step: np.ndarray) -> tuple[float, np.ndarray]:
             try:
-                value, gradient = self.value_and_gradient(position)
+                value, gradient = (
+                    self.value_and_gradient(start + step * units) if step.any() else (first, slope)
+                )
             except UnstableError:
-                return 1.0, np.zeros(len(position))  # worse than the start, so the step shrinks
-            return (value - first) / unit, gradient / unit
+                return 1.0, np.zeros(len(step))  # worse than the start, so the step shrinks
+            return (value - first) / unit, gradient * units / unit
 
         flat = 5e-4 * math.sqrt(self.search.values.numel())
         options = {"gtol": flat / unit, "ftol": 0, "maxfun": _MOST_STEPS, "maxls": 8, "maxcor": 30}
         optimize.minimize(
             objective,
-            start,
+            np.zeros(len(start)),
             jac=True,
             method="L-BFGS-B",
-            bounds=optimize.Bounds(low, high),
+            bounds=optimize.Bounds((low - start) / units, (high - start) / units),
             options=options,
             callback=self._stop_when_stalled(max(flat**2 / 10, self.solver.resolution)),
         )
@@ -246,5 +253,5 @@ class _Run:
             np.zeros(len(start)),
             method="COBYQA",
             bounds=optimize.Bounds(low - start, high - start),
-            options={"initial_tr_radius": 0.7, "final_tr_radius": 0.02, "maxfev": _MOST_STEPS},
+            options={"initial_tr_radius": 0.7, "final_tr_radius": 0.04, "maxfev": _MOST_STEPS},
         )

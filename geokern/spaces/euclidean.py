@@ -47,8 +47,8 @@ class Euclidean(Space):
 
     def locate(self, x: Any, encoded: bool = False) -> np.ndarray:
         points = real_array(x, "x")
-        if self.dim == 1 and points.ndim < 2:
-            return points.reshape(-1, 1)
+        if points.ndim < 2 and (self.dim == 1 or not points.size):
+            return points.reshape(-1, self.dim)
         if points.ndim != 2 or points.shape[1] != self.dim:
             raise ValueError(
                 f"x must have the shape (n, {self.dim}) on {self!r}, got {points.shape}; "

@@ -150,3 +150,23 @@ def test_hyperparameters_read_and_set_in_the_datas_units():
 def test_refusals(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+class Peak(gk.SpectralKernel):
+    def log_spectrum(self, eigenvalues, lengthscale):
+        return -torch.log((eigenvalues * lengthscale**2 - 1) ** 2 + 0.01)
+
+
+@pytest.mark.parametrize("lengthscale", [0.7, 3])
+@torch.no_grad()
+def test_a_peaked_spectrum_on_a_large_torus_has_its_fourier_sum(lengthscale):
+    graph = gk.Graph(nx.to_scipy_sparse_array(nx.grid_2d_graph(65, 65, periodic=True)))
+    ring = 2 - 2 * np.cos(2 * np.pi * np.arange(65) / 65)
+    weights = 1 / ((np.add.outer(ring, ring) * lengthscale**2 - 1) ** 2 + 0.01)
+    expected = np.fft.ifft2(weights / weights.mean()).real.ravel()
+    assert abs(Peak(graph, lengthscale)([0], graph.nodes)[0].numpy() - expected).max() < 0.01
+
+
+def test_a_hyperparameter_of_a_product_must_name_its_part():
+    with pytest.raises(ValueError, match=r"set kernel\[i\].variance"):
+        (gk.Heat(MESH) * gk.Matern(MESH)).variance = 5

@@ -103,7 +103,8 @@ def test_slices_give_the_same_vectors_in_worker_processes():
 def test_another_process_with_one_thread_gets_the_same_vectors_and_paths(tmp_path):
     script = (
         "import sys, numpy as np, geokern as gk; from tests.shapes import icosphere\n"
-        "small = gk.Mesh(*icosphere(3)); gp = gk.ExactGP(gk.Matern(small)).fit([1, 5, 9], [1, 2, 4])\n"
+        "small = gk.Mesh(*icosphere(3))\n"
+        "gp = gk.ExactGP(gk.Matern(small)).fit([1, 5, 9], [1, 2, 4])\n"
         "found = [gp.sample(2, seed=3)(), gk.Mesh(*icosphere(4)).eigenpairs(30).vectors]\n"
         "assert 'numba' not in sys.modules, 'a small job waited for the compiler'\n"
         "large = gk.Mesh(*icosphere(5)); found.append(large.eigenpairs(100).vectors)\n"

@@ -60,7 +60,7 @@ def test_counts_the_eigenvalues_below_a_shift(seed):
 
 def test_a_threaded_factor_matches_superlu_and_leaves_blas_as_it_was():
     before = threadpool_info()
-    matrix = sparse.csr_array(csgraph.laplacian(grid_graph(150, 140).astype(float)))
+    matrix = sparse.csr_array(csgraph.laplacian(grid_graph(200, 190).astype(float)))
     matrix = matrix @ matrix
     factor, identity = factored(matrix, 0.01), sparse.eye_array(matrix.shape[0], format="csc")
     assert len(factor.pattern.stages) > 2

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -101,7 +103,7 @@ def test_data_without_spread_gives_its_value_everywhere(y):
 
 def test_known_noise_needs_the_new_noise_for_total_std():
     gp = fitted(noise_variance=np.full(80, 0.04))
-    with pytest.raises(ValueError, match="predict.x, noise_variance"):
+    with pytest.raises(ValueError, match=r"predict\(x, noise_variance"):
         _ = gp.predict().total_std
     prediction = gp.predict([0, 1], noise_variance=[0.5, 0.25])
     np.testing.assert_allclose(prediction.total_std**2 - prediction.std**2, [0.5, 0.25])
@@ -189,3 +191,68 @@ def test_runs_on_cuda():
 def test_refusals(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+TIMES = np.linspace(0, 10, 150)
+WAVE = np.sin(TIMES) + 0.1 * np.random.default_rng(0).standard_normal(150)
+
+
+@pytest.mark.parametrize(
+    ("options", "noise", "scale", "outlier"),
+    [
+        ({}, None, 1, 1e5),
+        ({"variance": 1}, None, 1e6, 10),
+        ({}, 0.1, 1e-4, 10),
+        ({}, 0.0, 1, 10),
+        ({"variance": 1}, np.full(151, 1e12), 1e7, 10),
+        ({"lengthscale": 1e4}, None, 1, 10),
+        ({"lengthscale": 1e-3}, None, 1, 10),
+        ({"lengthscale": 50}, None, 1, 10),
+    ],
+)
+def test_an_outlier_or_a_start_in_other_units_does_not_flatten_the_fit(
+    options, noise, scale, outlier
+):
+    gp = gk.ExactGP(gk.Matern(LINE, **options), noise)
+    gp.fit(np.append(TIMES, outlier), scale * np.append(WAVE, WAVE[-1]))
+    assert np.std(gp.predict(TIMES).mean / scale - np.sin(TIMES)) < 0.04
+
+
+def test_a_free_period_fits_as_well_as_a_frozen_one():
+    random = np.random.default_rng(0)
+    hours = random.uniform(0, 8760, 200)
+    y = np.sin(2 * np.pi * hours / 24) + np.sin(hours / 900) + 0.1 * random.standard_normal(200)
+    free, frozen = (gk.ExactGP(gk.Periodic(LINE, 24) + gk.Matern(LINE)) for _ in range(2))
+    best = frozen.freeze("period").fit(hours, y).log_marginal_likelihood()
+    assert free.fit(hours, y).log_marginal_likelihood() > best - 0.5
+
+
+@pytest.mark.parametrize("rest", [gk.Constant(), gk.Matern(LINE)], ids=repr)
+def test_a_trend_far_from_its_origin_keeps_the_noise(rest):
+    seconds, random = 1.7e9 + np.linspace(0, 1e4, 200), np.random.default_rng(0)
+    line = 5e-4 * (seconds - 1.7e9)
+    gp = gk.ExactGP(gk.Linear(LINE) + rest).fit(seconds, line + 0.1 * random.standard_normal(200))
+    assert gp.noise_variance == pytest.approx(0.01, rel=0.2)
+    assert np.std(gp.predict(seconds).mean - line) < 0.03
+
+
+def test_a_series_of_noise_goes_by_label_as_the_values_do():
+    graph = gk.Graph(grid_graph(2, 2), nodes=list("abcd"))
+    table = pd.DataFrame({"y": [1.0, 2, 3, 9], "noise": [0.01, 0.01, 0.01, 50]}, index=list("abcd"))
+    gp = gk.ExactGP(gk.Matern(graph), table["noise"]).fit(list("dcba"), table["y"])
+    assert gp.noise_variance.tolist() == [50, 0.01, 0.01, 0.01]
+
+
+def test_a_default_noise_is_not_carried_to_other_data():
+    gp = gk.ExactGP(gk.Matern(LINE)).fit(TIMES, 1e3 * WAVE, optimize=False)
+    assert gp.fit(TIMES, WAVE, optimize=False).noise_variance == pytest.approx(0.1 * WAVE.var())
+
+
+def test_a_fitted_model_goes_to_another_process():
+    gp = fitted()
+    np.testing.assert_allclose(pickle.loads(pickle.dumps(gp)).predict().mean, gp.predict().mean)
+
+
+def test_conflicting_values_without_noise_are_refused():
+    with pytest.raises(ValueError, match="observations 0 and 2 give one point different values"):
+        gk.ExactGP(gk.Matern(LINE), 0).freeze("noise_variance").fit([1, 2, 1], [1, 2, 3])

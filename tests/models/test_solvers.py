@@ -51,8 +51,8 @@ def on_positions(method):
     return Case(method, gk.Matern(MESH, 1, 0.7), reader @ MESH.vertices, matrix, 120)
 
 
-def with_trend(method):
-    x = np.column_stack([np.arange(len(MESH)), MESH.vertices[:, :2]])
+def with_trend(method, offset=0):
+    x = np.column_stack([np.arange(len(MESH)), MESH.vertices[:, :2] + offset])
     kernel = (
         gk.Linear(gk.Euclidean(2)).on([1, 2]) + 3 * gk.Matern(MESH, 1, 0.5).on(0) + gk.Constant()
     )
@@ -92,6 +92,7 @@ CASES = {
     "filter by products": lambda: on_vertices("filter", HUBS, 2, 2, 150),
     **{f"positions, {m}": lambda m=m: on_positions(m) for m in ("modes", "precision", "filter")},
     **{f"trend, {m}": lambda m=m: with_trend(m) for m in ("modes", "precision", "filter")},
+    "distant trend": lambda: with_trend("modes", 100),
     "full grid": lambda: on_grid("kronecker", 180),
     "grid with gaps": lambda: on_grid("kronecker", 140),
 }
@@ -165,7 +166,7 @@ def test_gradient_matches_finite_differences(case):
     solver.factor(0.04)
     with torch.no_grad():
         weights = Likelihood.of(solver, values, True).weights
-    surrogate, by_noise = solver.derivatives(weights)
+    surrogate, by_noise = solver.derivatives(weights, 2)
     parameters, step, logs = list(kernel.parameters()), 1e-5, []
     slopes = torch.autograd.grad(surrogate, parameters)
     if case.method == "filter":

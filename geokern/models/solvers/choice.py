@@ -3,7 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+import torch
+
 from geokern import memory
+from geokern.kernels import Linear, Sum
 from geokern.kernels.algebra import terms
 from geokern.models.solvers import truncated
 from geokern.models.solvers.contract import Offer, Problem, Solver, UnstableError
@@ -18,7 +21,7 @@ _NEEDS = {
     "precision": "one Matérn kernel without modes=, with a fixed nu + d/2 of 1, 2 or 3, on a mesh "
     "or a graph with small separators, plus at most a few terms of low rank",
     "filter": "a spectral kernel without modes= on a mesh, graph or point cloud",
-    "kronecker": "a product kernel, equal noise, and at most one observation in each cell of a grid",
+    "kronecker": "a product kernel, equal noise, and at most one observation per cell of a grid",
     "dense": "a kernel",
 }
 METHODS = ("auto", *_NEEDS)
@@ -32,6 +35,8 @@ _INSTEAD = (
 
 def choose_solver(problem: Problem, method: str, failed: dict[str, str]) -> Solver:
     """Build the best solver of `method` that has not `failed`, which maps names to the causes."""
+    if (solver := _with_distant_trends(problem, method, failed)) is not None:
+        return solver
     offers = [offer for offer in _offers(problem, method) if method in ("auto", offer.name)]
     if not offers:
         raise ValueError(
@@ -54,6 +59,26 @@ def choose_solver(problem: Problem, method: str, failed: dict[str, str]) -> Solv
     if sizes := [offer.memory for offer in offers if offer.name not in failed]:
         memory.require(min(sizes), job, remedy)
     raise ValueError(f"no computation gives {job} ({remedy})")
+
+
+def _with_distant_trends(problem: Problem, method: str, failed: dict[str, str]) -> Solver | None:
+    """Keep a linear term far from its origin out of the Gram matrix, whose digits it would eat."""
+    summands, variance = list(terms(problem.kernel)), problem.variance
+    distant = [
+        (term, own)
+        for term, own in summands
+        if isinstance(term[0], Linear)
+        and term.typical_variance(problem.points[:, own]) > 100 * variance
+    ]
+    others = [summand for summand in summands if summand not in distant]
+    if not distant or not others:
+        return None
+    numbers = torch.arange(problem.kernel.width, device=problem.points.device)
+    columns = torch.cat([numbers[own] for _, own in others])
+    rest = replace(
+        problem, kernel=Sum(*(term for term, _ in others)), points=problem.points[:, columns]
+    )
+    return TrendSolver(problem, choose_solver(rest, method, failed), columns, distant)
 
 
 def _offers(problem: Problem, method: str) -> Iterator[Offer]:
@@ -81,7 +106,7 @@ def _precision_offers(problem: Problem) -> Iterator[Offer]:
     fields = [(term, columns) for term, columns in summands if whole_exponent(term[0])]
     if not fields:
         return
-    term, columns = max(fields, key=lambda field: field[0][0].space.mode_count)
+    term, columns = max(fields, key=lambda field: field[0][0].whole_space().mode_count)
     trends = [summand for summand in summands if summand[0] is not term]
     if sum(trend.rank or _MOST_TREND + 1 for trend, _ in trends) > _MOST_TREND:
         return

@@ -9,7 +9,8 @@ from typing import Protocol
 import numpy as np
 from torch import Tensor
 
-from geokern.kernels import Kernel
+from geokern.kernels import Kernel, Linear
+from geokern.kernels.algebra import terms
 from geokern.kernels.paths import Field, normal
 
 FLOPS = 5e10
@@ -18,6 +19,16 @@ FLOPS = 5e10
 
 class UnstableError(ArithmeticError):
     """Rounding has spoiled a computation at these hyperparameters."""
+
+
+def varying_variance(kernel: Kernel, points: Tensor) -> float:
+    """The kernel's typical variance, less what its linear terms owe to the points' offset."""
+    return sum(
+        term.factor * inner.varying_variance(points[:, own])
+        if isinstance(inner := term[0], Linear)
+        else term.typical_variance(points[:, own])
+        for term, own in terms(kernel)
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +43,7 @@ class Problem:
 
     @property
     def variance(self) -> float:
-        return self.kernel.typical_variance(self.points)
+        return varying_variance(self.kernel, self.points)
 
     @property
     def steps(self) -> int:
@@ -114,10 +125,10 @@ class Solver(ABC):
         revealed = self.smooth(prior(self.points) + noise)
         return lambda points: prior(points) - revealed(points)
 
-    def derivatives(self, weights: Tensor) -> tuple[Tensor, float]:
+    def derivatives(self, weights: Tensor, signals: int) -> tuple[Tensor, float]:
         """The gradient `½ tr((m C⁻¹ − ααᵀ) dC)` of the negative log likelihood, for `α = weights`.
 
-        Returns a scalar whose gradient in the kernel's parameters is that one, and the derivative
+        `m` is the number of signals. Returns a scalar whose gradient in the kernel's parameters is that one, and the derivative
         in the logarithm of the noise.
         """
         raise TypeError(f"the {self.name} solver has no gradient")

@@ -59,16 +59,17 @@ class DenseSolver(Solver):
     def inverse_diagonal(self) -> Tensor:
         return torch.cholesky_inverse(self._lower).diagonal().clone()
 
+    def _explained(self, points: Tensor) -> Tensor:
+        cross = self.kernel.gram(points, self.points).mT
+        return torch.linalg.solve_triangular(self._lower, cross, upper=False).square_().sum(0)
+
     def variance(self, points: Tensor) -> Tensor:
-        def explained(chunk: Tensor) -> Tensor:
-            cross = self.kernel.gram(chunk, self.points).mT
-            return torch.linalg.solve_triangular(self._lower, cross, upper=False).square_().sum(0)
+        explained = in_chunks(self._explained, points, len(self.points))
+        return self.kernel.paired(points, points) - explained
 
-        return self.kernel.paired(points, points) - in_chunks(explained, points, len(self.points))
-
-    def derivatives(self, weights: Tensor) -> tuple[Tensor, float]:
+    def derivatives(self, weights: Tensor, signals: int) -> tuple[Tensor, float]:
         inverse = torch.cholesky_inverse(self._lower).mT
-        slopes = inverse.addmm_(weights, weights.T, beta=weights.shape[1] / 2, alpha=-0.5)
+        slopes = inverse.addmm_(weights, weights.T, beta=signals / 2, alpha=-0.5)
         by_noise = float(slopes.diagonal() @ self.noise)
         if not self._gram.requires_grad:
             return slopes.new_zeros(()), by_noise

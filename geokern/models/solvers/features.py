@@ -61,8 +61,8 @@ class FeatureSolver(Solver):
     def covariance(self, first: Tensor, second: Tensor) -> Tensor:
         return self._whitened(first).T @ self._whitened(second)
 
-    def derivatives(self, weights: Tensor) -> tuple[Tensor, float]:
-        count, signals = weights.shape
+    def derivatives(self, weights: Tensor, signals: int) -> tuple[Tensor, float]:
+        count = len(weights)
         learned = 1 - torch.cholesky_inverse(self._lower).diagonal()
         fitted = (self._scales * (self._basis.T @ weights)).square().sum(dim=1)
         by_noise = signals * (count - learned.sum()) - self.noise @ weights.square().sum(dim=1)

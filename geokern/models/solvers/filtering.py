@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from geokern import memory
 from geokern.kernels import SpectralKernel
 from geokern.kernels.filtered import RELATIVE_ERROR, FilteredSum
 from geokern.models.solvers.contract import FLOPS, Offer, Problem
@@ -15,9 +16,10 @@ from geokern.models.solvers.tolerance import resolution, whole_sums
 from geokern.progress import progress
 from geokern.spaces import DiscreteSpace
 
-_REACH = 2.5
 _NOISE_ROOM = 10  # with the tolerance's own margin, this covers a run's reach in the noise
+_ROUNDING = 1e-11
 _SAMPLES = 2048
+_SAMPLING_ERROR = 0.012  # of a deviation, at which sampling stops early
 _WORKSPACE = 2**25  # numbers
 
 
@@ -43,12 +45,11 @@ class FilterSolver(DenseSolver):
                 leaf.filtered.resolution = resolution(problem, leaf) / (
                     _NOISE_ROOM if problem.fitting else 1
                 )
-                reach = leaf.filtered.prepare(leaf, _REACH * problem.fitting)
+                reach = leaf.filtered.prepare(leaf, _reach(problem))
                 self.reach = min(self.reach, reach)
-        for leaf, columns in self.kernel.placed():
-            if problem.fitting and isinstance(leaf, SpectralKernel) and leaf in self._sums:
-                points = self.points[:, columns]
-                self._sums[leaf].keep(leaf, points, points)
+                if problem.fitting:
+                    points = self.points[:, dict(self.kernel.placed())[leaf]]
+                    leaf.filtered.keep(leaf, points, points)
 
     @classmethod
     def filter_offer(cls, problem: Problem, everything: bool) -> Offer:
@@ -59,8 +60,10 @@ class FilterSolver(DenseSolver):
             assert isinstance(leaf.space, DiscreteSpace)
             if leaf.filtered is None and not everything:
                 continue
-            spectrum, functions = leaf.space.spectrum, 14 if problem.fitting else 0
+            spectrum, functions = leaf.space.spectrum, _functions(problem)
             size += 8 * functions * count**2
+            if resolution(problem, leaf) < _ROUNDING:
+                seconds += 100 * dense.seconds + 60  # modes have no such floor, so prefer them
             if (pattern := spectrum.pattern) is None:
                 degree = 5 * np.sqrt(spectrum.highest / spectrum.density.lowest)
                 seconds += (2 * count + 2 * _SAMPLES) * degree * spectrum.matrix.nnz * 2e-10
@@ -88,11 +91,7 @@ class FilterSolver(DenseSolver):
         if not self._has_diagonal and len(points) > _SAMPLES:
             return self._sampled_variance(points)
         if len(points) <= max(len(self.points), _SAMPLES):
-            cross = self.kernel.gram(points, self.points).mT
-            explained = (
-                torch.linalg.solve_triangular(self._lower, cross, upper=False).square_().sum(0)
-            )
-            return self.kernel.paired(points, points) - explained
+            return self.kernel.paired(points, points) - self._explained(points)
         variance = self.kernel.paired(points, points)
         identity = torch.eye(len(self.points), dtype=points.dtype, device=points.device)
         whitening = torch.linalg.solve_triangular(self._lower.mT, identity, upper=True)
@@ -103,18 +102,33 @@ class FilterSolver(DenseSolver):
 
     def _sampled_variance(self, points: Tensor) -> Tensor:
         signs: Any = _Signs()
-        total, step = points.new_zeros(len(points)), _columns_at_once(2 * len(points))
-        for first in progress("variances", range(0, _SAMPLES, step)):
-            errors = self.errors(min(step, _SAMPLES - first), signs)(points)
-            total += torch.linalg.vector_norm(errors, dim=1) ** 2
-        return total / _SAMPLES
+        squares, fourths = points.new_zeros(2, len(points))
+        step = min(_columns_at_once(2 * len(points)), 256)
+        for count in progress("variances", range(step, _SAMPLES + step, step)):
+            errors = self.errors(step, signs)(points).square_()
+            squares += errors.sum(dim=1)
+            fourths += torch.linalg.vector_norm(errors, dim=1) ** 2
+            if (fourths / squares**2 - 1 / count).nanmean() < (2 * _SAMPLING_ERROR) ** 2:
+                break
+        return squares / count
 
     def describe(self) -> str:
         text = "; ".join(str(own.expansion) for own in self._sums.values())
         text += f"; whole sum, spectrum within {2 * RELATIVE_ERROR:.1%}"
         if not self._has_diagonal:
-            text += f"; deviations at over {_SAMPLES:,} points are sampled, to {(2 * _SAMPLES) ** -0.5:.1%}"
+            error = (2 * _SAMPLES) ** -0.5
+            text += f"; deviations at over {_SAMPLES:,} points are sampled, to {error:.1%}"
         return text
+
+
+def _reach(problem: Problem) -> float:
+    """A wide reach saves a second pass over the observations, but stores more matrices."""
+    roomy = 8 * 30 * len(problem.points) ** 2 < memory.available()
+    return (2.5 if roomy else 0.7) if problem.fitting else 0.0
+
+
+def _functions(problem: Problem) -> int:
+    return int(12 + 4 * _reach(problem)) if problem.fitting else 0
 
 
 def _columns_at_once(points: int) -> int:

@@ -155,8 +155,7 @@ class KroneckerSolver(Solver):
         observed = whole[self._axes[0].index, self._axes[1].index]
         return observed - self._observed(self._correction).square().sum(dim=1)
 
-    def derivatives(self, weights: Tensor) -> tuple[Tensor, float]:
-        signals = weights.shape[1]
+    def derivatives(self, weights: Tensor, signals: int) -> tuple[Tensor, float]:
         stack = torch.cat([self._rotated(weights), self._correction * signals**0.5])
         surrogate = weights.new_zeros(())
         for side, (gains, grids) in enumerate([(self._gains, stack), (self._gains.T, stack.mT)]):

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -16,9 +15,6 @@ from geokern.kernels.paths import Field
 from geokern.models.solvers.contract import FLOPS, Offer, Problem, Solver, UnstableError
 from geokern.spaces import DiscreteSpace
 
-if TYPE_CHECKING:
-    pass
-
 _WORST_ERROR = 1e-3  # of a solve; variances and the determinant are about as wrong, unrefined
 _REFINED_ERROR = 1e-8
 _MOST_GROWTH = 30  # of the entries from one power of the Laplacian to the next; hubs exceed it
@@ -26,7 +22,7 @@ _MOST_GROWTH = 30  # of the entries from one power of the Laplacian to the next;
 
 def whole_exponent(kernel: Kernel) -> int | None:
     """`ν + d/2`, if this is a whole Matérn sum on a discrete space and it is fixed at 1, 2 or 3."""
-    if not isinstance(kernel, Matern) or type(kernel).log_spectrum is not Matern.log_spectrum:
+    if not isinstance(kernel, Matern) or not kernel.decays_smoothly:
         return None
     if not isinstance(kernel.space, DiscreteSpace) or kernel.modes:
         return None
@@ -40,7 +36,7 @@ class PrecisionSolver(Solver):
     """`Q = (I + S/κ²)^α / (c f(0))` is sparse, and so is the posterior's `P = Q + AᵀD⁻¹A`.
 
     Here `A` reads the observations and `D` is their noise. `|C| = |P| |D| / |Q|`, and the variances
-    are entries of `P⁻¹`. A step costs two sparse factors, however many observations there are.
+    are entries of `P⁻¹`. A step costs one sparse factor, however many observations there are.
     The problem's kernel is a multiple of one Matérn kernel.
     """
 
@@ -59,7 +55,6 @@ class PrecisionSolver(Solver):
         weighted = self._reader.T @ sparse.diags_array(1 / problem.shape.cpu().numpy())
         self._observed = self._pattern.entries(weighted @ self._reader)
         self.step_seconds = self._pattern.seconds + 0.1
-        self._prior = (math.nan, math.nan)
 
     @classmethod
     def offers(cls, problem: Problem, matern: Kernel) -> Iterator[Offer]:
@@ -89,17 +84,17 @@ class PrecisionSolver(Solver):
         self._peak = peak = multiple * matern.spectrum(np.zeros(1)).item()
         vars(self).pop("_inverse", None)
         self._posterior: Factor | None = None  # frees the last step's factor first
-        if self._prior[0] != rate:
-            self._prior = (
-                rate,
-                spectrum.factor(rate).log_determinant - spectrum.size * math.log(rate),
-            )
+        if self.problem.fitting:  # the density is fitted to this very function of the rate
+            nodes, counts, _ = spectrum.density
+            shifted = float(counts @ np.log1p(nodes / rate))
+        else:
+            shifted = spectrum.factor(rate).log_determinant - spectrum.size * math.log(rate)
         terms = [
             (math.comb(exponent, k) / rate**k / peak, power) for k, power in enumerate(self._powers)
         ]
         self._posterior = Factor(self._pattern, [*terms, (1 / noise, self._observed)])
         self._noise, self._error = self.noise.cpu().numpy()[:, None], math.nan
-        prior = exponent * self._prior[1] - spectrum.size * math.log(peak)
+        prior = exponent * shifted - spectrum.size * math.log(peak)
         self.log_determinant = (
             self._posterior.log_determinant - prior + float(np.log(self._noise).sum())
         )

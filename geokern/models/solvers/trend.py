@@ -1,10 +1,10 @@
-"""Adding a few basis functions, such as a linear trend, to a solver without losing its structure."""
+"""Adding a few basis functions, such as a linear trend, to a solver, keeping its structure."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from geokern.kernels import Kernel
+from geokern.kernels import View
 from geokern.kernels.paths import Field, normal
 from geokern.models.solvers.contract import Problem, Solver
 from geokern.models.solvers.dense import cholesky, solve_with
@@ -13,26 +13,39 @@ from geokern.models.solvers.dense import cholesky, solve_with
 class TrendSolver(Solver):
     """`C = C₀ + HHᵀ` by Woodbury's identity, with `G = I + HᵀC₀⁻¹H`.
 
-    `base` solves with `C₀`, and reads the `columns` of the located points. `trends` are the terms of
-    finite rank with theirs, and `H` holds their features. A step adds one solve for each feature.
+    `base` solves with `C₀`, and reads the `columns` of the located points. `trends` are the terms
+    of finite rank with theirs, and `H` holds their features. A step adds a solve for each feature.
     """
 
-    has_gradient = False
-
     def __init__(
-        self, problem: Problem, base: Solver, columns: slice, trends: list[tuple[Kernel, slice]]
+        self,
+        problem: Problem,
+        base: Solver,
+        columns: slice | Tensor,
+        trends: list[tuple[View, slice]],
     ) -> None:
         super().__init__(problem)
         self._base, self._columns, self._trends = base, columns, trends
-        self.step_seconds = 2 * base.step_seconds
+        self.name, self.has_gradient, self.approximation = (
+            base.name,
+            base.has_gradient,
+            base.approximation,
+        )
+        self.reach, self.resolution, self.step_seconds = (
+            base.reach,
+            base.resolution,
+            base.step_seconds,
+        )
 
     def _features(self, points: Tensor) -> Tensor:
         return torch.cat([term.root(points[:, own]) for term, own in self._trends], dim=1)
 
     def _factor(self, noise: float) -> None:
         self._base.factor(noise)
-        self._observed = self._features(self.points)
-        self._solved = self._base.solve(self._observed)
+        self._variances = torch.cat([term.weights() for term, _ in self._trends])
+        with torch.no_grad():
+            self._observed = self._features(self.points)
+            self._solved = self._base.solve(self._observed)
         system = self._observed.T @ self._solved
         system.diagonal().add_(1)
         self._lower = cholesky(system)
@@ -77,6 +90,17 @@ class TrendSolver(Solver):
             normal(random, len(self._lower), num, self._lower),
         )
         return lambda points: base(points[:, self._columns]) + self._unexplained(points) @ mixture
+
+    def derivatives(self, weights: Tensor, signals: int) -> tuple[Tensor, float]:
+        """`C⁻¹` is `C₀⁻¹` less an outer product, which the base takes as more columns of `α`."""
+        lost = self._whitened(self._solved) * signals**0.5
+        surrogate, by_noise = self._base.derivatives(torch.cat([weights, lost], dim=1), signals)
+        learned = 1 - torch.cholesky_inverse(self._lower).diagonal()
+        slopes = signals * learned - (self._observed.T @ weights).square().sum(dim=1)
+        return surrogate + slopes @ self._variances.log() / 2, by_noise
+
+    def serves(self, noise: float) -> bool:
+        return self._base.serves(noise)
 
     def describe(self) -> str:
         return f"{self._base.describe()}; with {len(self._lower)} basis functions added"

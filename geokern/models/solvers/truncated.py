@@ -5,7 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from geokern import memory
 from geokern.kernels import SpectralKernel
+from geokern.kernels.algebra import terms
 from geokern.models.solvers.contract import FLOPS, Offer, Problem, Solver
 from geokern.models.solvers.dense import DenseSolver
 from geokern.models.solvers.features import FeatureSolver
@@ -66,7 +68,10 @@ def offer(problem: Problem) -> Offer:
         seconds += 2 * points * modes * min(modes, count) / FLOPS
         size += 32 * points**2 if dense else 8 * points * (modes + 800)
     rank = sum(modes for _, modes in cutoffs)
-    finite = all(leaf.rank or leaf in _large(problem) for leaf in problem.kernel.leaves())
+    others = [term for term, _ in terms(problem.kernel) if term[0] not in _large(problem)]
+    finite = not any(leaf in _large(problem) for term in others for leaf in term.leaves())
+    finite = finite and all(term.rank for term in others)
+    rank += sum(term.rank or 0 for term in others) if finite else 0
     options = [DenseSolver.offer(problem, rank), *[FeatureSolver.offer(problem, rank)] * finite]
     fit = min(options, key=lambda option: option.seconds)
 
@@ -77,7 +82,9 @@ def offer(problem: Problem) -> Offer:
             leaf.sum_by(modes)
             while not _reaches(leaf, cutoff):
                 leaf.sum_by(modes := min(int(1.5 * modes), leaf.space.mode_count))
-        solver = min(finite_offers(twin), key=lambda option: option.seconds).build()
+        best = min(finite_offers(twin), key=lambda option: option.seconds)
+        memory.require(best.memory, "a fit on the modes", "use fewer observations")
+        solver = best.build()
         solver.approximation = Truncation(problem, leaves)
         return solver
 
