@@ -65,7 +65,12 @@ def by_series(spectrum: Spectrum, family: Family) -> Series:
     grid = eigenvalue_grid(spectrum)
     values, allowed = family(grid)
     errors = _MARGIN * allowed[:, 1:].min(axis=1)
-    variable, series = cheapest_series(spectrum, lambda at: family(at)[0], errors / 2, grid[1])
+    for lowest in (grid[1], 0.0):
+        variable, series = cheapest_series(spectrum, lambda at: family(at)[0], errors / 2, lowest)
+        # Rounding leaves a trace of the null space, and a series grows outside its own interval.
+        growth = np.arange(series.shape[1]) * np.arccosh(max(-variable.variable(grid[:1])[0], 1))
+        if (np.abs(series) @ np.exp(growth.clip(max=300)) < 1e10 * errors).all():
+            break
     directions = np.linalg.svd(series / errors[:, None], full_matrices=False)[2]
     members = list(zip(values, allowed, strict=True))
     rank = _first(

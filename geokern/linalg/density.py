@@ -16,7 +16,7 @@ _SHIFT_RATIO = 2.6
 _NODE_RATIO = 1.05
 _EXACT_VECTORS = 64
 _EXACT_VALUES = 400
-_PROBES = 128
+_PROBES = 256
 
 
 def estimate_density(spectrum: Spectrum) -> Density:
@@ -68,7 +68,7 @@ def refine_density(spectrum: Spectrum) -> Density:
     """
     zeros, lowest = spectrum.part_count, spectrum.density.lowest
     if spectrum.pattern is None:
-        variable = Chebyshev(spectrum, lowest)
+        variable = Chebyshev(spectrum, 0.0)
         count = int(np.clip(40 * np.sqrt(spectrum.highest / lowest), 256, 8192))
         nodes = variable.eigenvalue(np.cos(np.pi * (np.arange(count) + 0.5) / count))
         counts = fft.dct(_moments_by_probes(variable, lowest, count), type=3) / count

@@ -144,12 +144,17 @@ class ApproximateModel(Model):
         """
         points = self.kernel.locate(x).detach()
         values = checked_values(in_order_of(x, y), len(points))
-        return self._fit_located(points, values, {}, optimize, seed)
+        return self._fit_located(x, points, values, {}, optimize, seed)
 
     def _task(
-        self, points: Tensor, values: np.ndarray, extras: dict, optimize: bool, seed: int
+        self,
+        points: Tensor,
+        values: np.ndarray,
+        noise: Any,
+        extras: dict,
+        optimize: bool,
+        seed: int,
     ) -> Task:
-        noise: Any = self._noise_start if optimize else self._noise
         return Task(
             kernels=copy.deepcopy(self.kernels),
             points=points,
@@ -165,10 +170,14 @@ class ApproximateModel(Model):
         )
 
     def _fit_located(
-        self, points: Tensor, values: np.ndarray, extras: dict, optimize: bool, seed: int
+        self, x: Any, points: Tensor, values: np.ndarray, extras: dict, optimize: bool, seed: int
     ) -> Self:
         # A fit that fails or is interrupted leaves the model as it was.
-        task, restart = self._task(points, values, extras, optimize, seed), self._restart.copy()
+        noise = self._starting_noise(x, len(points), optimize)
+        task, restart = (
+            self._task(points, values, noise, extras, optimize, seed),
+            self._restart.copy(),
+        )
         if optimize:
             restart.rewind(torch.nn.ModuleList(task.kernels))
         result = self._solve(task)
@@ -177,7 +186,7 @@ class ApproximateModel(Model):
         for own, fitted in zip(self.kernels, task.kernels, strict=True):
             own.load_state_dict(fitted.state_dict())
         self.points, self.values, self._noise = points, values, result.noise
-        self._restart, self._steps, self._seed = restart, result.steps, seed
+        self._restart, self._steps, self._seed = restart, result.steps or self._steps, seed
         self._result, self._source = result, self._fingerprint()
         return self
 
@@ -194,7 +203,9 @@ class ApproximateModel(Model):
         if self._source != self._fingerprint():
             if self._noise is None and result.noise is not None:
                 raise ValueError("noise_variance is None; give it a value, or fit again")
-            task = self._task(self.points, self.values, result.extras, False, self._seed)
+            task = self._task(
+                self.points, self.values, self._noise, result.extras, False, self._seed
+            )
             result = self._solve(replace(task, inducing=result.layers[0].inducing))
             self._result, self._source = result, self._fingerprint()
         return result

@@ -93,8 +93,13 @@ class Model(ABC):
         self._noise = self._noise_start = None if value is None else checked_noise(value)
         self._labelled_noise = value.copy() if hasattr(value, "iloc") else None
 
-    def _given_noise(self, x: Any, count: int) -> Any:
-        """The noise that was given, if any. A Series goes with the points `x` as values do."""
+    def _starting_noise(self, x: Any, count: int, optimize: bool) -> Any:
+        """The noise that was given, if any; or the fitted one, for a fit that is to keep it.
+
+        A Series of noises goes with the points `x` as a Series of values does.
+        """
+        if self._steps and not optimize and self._noise is not None and not np.ndim(self._noise):
+            return self._noise
         given = self._noise_start if self._labelled_noise is None else self._labelled_noise
         return (
             None if given is None else checked_noise(in_order_of(x, given, "noise_variance"), count)

@@ -64,8 +64,7 @@ class ExactGP(Model):
         """
         points = self.kernel.locate(x).detach()
         values = checked_values(in_order_of(x, y), len(points))
-        fitted = bool(self._steps) and not optimize and not np.ndim(self._noise)
-        noise = self._noise if fitted else self._given_noise(x, len(points))
+        noise = self._starting_noise(x, len(points), optimize)
         if noise is None:
             noise = _STARTING_NOISE * self._spread(values)
         elif not (optimize and self._learn_noise and not np.ndim(noise)):
@@ -167,7 +166,7 @@ class ExactGP(Model):
         """Each observation predicted from the others, with the hyperparameters and mean kept."""
         fit = self._fit
         variance = 1 / fit.solver.inverse_diagonal()[:, None]
-        mean = to_numpy(fit.values - fit.likelihood.weights * variance)
+        mean = to_numpy(fit.values - fit.likelihood.weights[: len(variance)] * variance)
         noise = to_numpy(fit.noise)[:, None]
         std = np.sqrt((to_numpy(variance) - noise).clip(min=0)).repeat(mean.shape[1], axis=1)
         shape = self.values.shape

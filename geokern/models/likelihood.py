@@ -15,39 +15,41 @@ class Likelihood:
 
     Attributes:
         level: The constant mean `(m,)`: `1ᵀC⁻¹y / 1ᵀC⁻¹1`, or zero.
-        weights: `C⁻¹(y − level)`.
+        weights: `C⁻¹(y − level)`, and below it any more rows of the solver's `halves`.
+        count: The number of values.
         quadratic: `(y − level)ᵀ C⁻¹ (y − level)`, summed over the signals.
     """
 
     level: Tensor
     weights: Tensor
+    count: int
     quadratic: float
     log_determinant: float
 
     @classmethod
     def of(cls, solver: Solver, values: Tensor, constant: bool) -> "Likelihood":
-        level = values.new_zeros(values.shape[1])
+        level = values.mean(dim=0) * constant  # a large mean would eat the digits of the rest
         if constant:
-            # Solving for the centred values keeps a large mean from eating their digits.
-            level = values.mean(dim=0)
-            solved = solver.solve(
+            left, right = solver.halves(
                 torch.column_stack([values - level, values.new_ones(len(values))])
             )
-            shift = solved[:, :-1].sum(dim=0) / solved[:, -1].sum()
-            level, weights = level + shift, solved[:, :-1] - solved[:, -1:] * shift
+            products = left[:, -1] @ right
+            shift = products[:-1] / products[-1]
+            left, right = (half[:, :-1] - half[:, -1:] * shift for half in (left, right))
+            level = level + shift
         else:
-            weights = solver.solve(values)
-        quadratic = float(((values - level) * weights).sum())
+            left, right = solver.halves(values)
+        quadratic = float((left * right).sum())
         if not math.isfinite(quadratic + solver.log_determinant):
             raise UnstableError("the likelihood is not finite")
-        return cls(level, weights, max(quadratic, 0.0), solver.log_determinant)
+        return cls(level, right, values.numel(), max(quadratic, 0.0), solver.log_determinant)
 
     @property
     def best_scale(self) -> float:
         """The multiple of `C` that is most likely."""
-        return self.quadratic / self.weights.numel()
+        return self.quadratic / self.count
 
     def log(self, scale: float = 1.0) -> float:
         """The log density of the values under `scale · C`."""
-        volume = self.weights.numel() * math.log(2 * math.pi * scale)
+        volume = self.count * math.log(2 * math.pi * scale)
         return -(self.quadratic / scale + self.weights.shape[1] * self.log_determinant + volume) / 2

@@ -96,7 +96,7 @@ class VariationalGP(ApproximateModel):
         if self.likelihood == "poisson":
             refuse((values < 0) | (values % 1 != 0), values, "y", "give whole counts, from 0 up")
             extras["exposure"] = _checked_exposure(x, exposure, len(points))
-        return self._fit_located(points, values, extras, optimize, seed)
+        return self._fit_located(x, points, values, extras, optimize, seed)
 
     def _stand_in(self, task: Task) -> Task:
         """A regression whose signal is near the latent one, to start the fit from."""

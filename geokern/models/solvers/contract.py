@@ -97,6 +97,14 @@ class Solver(ABC):
     def solve(self, values: Tensor) -> Tensor:
         """`C⁻¹ values`, for values `(n, m)`."""
 
+    def halves(self, values: Tensor) -> tuple[Tensor, Tensor]:
+        """Two matrices with `leftᵀ right = valuesᵀ C⁻¹ values`, where `right` starts with `solve`.
+
+        A solver with basis functions appends their coefficients and gives residuals on the left,
+        which keeps the product from cancelling.
+        """
+        return values, self.solve(values)
+
     def inverse_diagonal(self) -> Tensor:
         """The diagonal `(n,)` of `C⁻¹`."""
         return (1 - self.variance(self.points) / self.noise) / self.noise
@@ -126,10 +134,10 @@ class Solver(ABC):
         return lambda points: prior(points) - revealed(points)
 
     def derivatives(self, weights: Tensor, signals: int) -> tuple[Tensor, float]:
-        """The gradient `½ tr((m C⁻¹ − ααᵀ) dC)` of the negative log likelihood, for `α = weights`.
+        """The gradient `½ tr((m C⁻¹ − ααᵀ) dC)` of the negative log likelihood of `m` signals.
 
-        `m` is the number of signals. Returns a scalar whose gradient in the kernel's parameters is that one, and the derivative
-        in the logarithm of the noise.
+        `weights` is the right half of `halves`. Returns a scalar whose gradient in the kernel's
+        parameters is that one, and the derivative in the logarithm of the noise.
         """
         raise TypeError(f"the {self.name} solver has no gradient")
 

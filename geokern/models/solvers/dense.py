@@ -76,4 +76,5 @@ class DenseSolver(Solver):
         return torch.dot(slopes.reshape(-1), self._gram.reshape(-1)), by_noise
 
     def describe(self) -> str:
-        return "a Cholesky factor of the Gram matrix; exact"
+        modes = f" of {self.kernel.rank:,} basis functions" if self.kernel.rank else ""
+        return f"a Cholesky factor of the Gram matrix{modes}; exact"

@@ -43,8 +43,15 @@ class FeatureSolver(Solver):
         projected = self._scales * (self._basis.T @ (values / self.noise[:, None]))
         return self._scales * solve_with(self._lower, projected)
 
+    def halves(self, values: Tensor) -> tuple[Tensor, Tensor]:
+        coefficients = self._coefficients(values)
+        residuals, whitened = values - self._basis @ coefficients, coefficients / self._scales
+        return torch.cat([residuals, whitened]), torch.cat(
+            [residuals / self.noise[:, None], whitened]
+        )
+
     def solve(self, values: Tensor) -> Tensor:
-        return (values - self._basis @ self._coefficients(values)) / self.noise[:, None]
+        return self.halves(values)[1][: len(values)]
 
     def smooth(self, values: Tensor) -> Field:
         return self.kernel.expand(self._coefficients(values))
@@ -62,10 +69,9 @@ class FeatureSolver(Solver):
         return self._whitened(first).T @ self._whitened(second)
 
     def derivatives(self, weights: Tensor, signals: int) -> tuple[Tensor, float]:
-        count = len(weights)
-        learned = 1 - torch.cholesky_inverse(self._lower).diagonal()
-        fitted = (self._scales * (self._basis.T @ weights)).square().sum(dim=1)
-        by_noise = signals * (count - learned.sum()) - self.noise @ weights.square().sum(dim=1)
+        count, squares = len(self.points), weights.square().sum(dim=1)
+        learned, fitted = 1 - torch.cholesky_inverse(self._lower).diagonal(), squares[count:]
+        by_noise = signals * (count - learned.sum()) - self.noise @ squares[:count]
         return (signals * learned - fitted) @ self._weights.log() / 2, float(by_noise) / 2
 
     def describe(self) -> str:

@@ -10,9 +10,11 @@ from torch import Tensor
 from geokern.kernels import Kernel, Product, View
 from geokern.kernels.algebra import terms
 from geokern.kernels.base import in_chunks
+from geokern.kernels.filtered import RELATIVE_ERROR
 from geokern.kernels.paths import Field
 from geokern.models.solvers.contract import FLOPS, Offer, Problem, Solver, UnstableError
 from geokern.models.solvers.dense import cholesky
+from geokern.models.solvers.tolerance import whole_sums
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,7 +171,9 @@ class KroneckerSolver(Solver):
 
     def describe(self) -> str:
         rows, columns = self._gains.shape
-        return f"a {rows:,} × {columns:,} grid with {self._gaps.shape[1]:,} gaps; exact"
+        filtered = any(leaf.filtered for leaf in whole_sums(self.kernel))
+        error = f"spectrum within {2 * RELATIVE_ERROR:.1%}" if filtered else "exact"
+        return f"a {rows:,} × {columns:,} grid with {self._gaps.shape[1]:,} gaps; {error}"
 
 
 def _contract(grids: Tensor, left: Tensor, right: Tensor) -> Tensor:

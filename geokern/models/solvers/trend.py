@@ -45,7 +45,8 @@ class TrendSolver(Solver):
         self._variances = torch.cat([term.weights() for term, _ in self._trends])
         with torch.no_grad():
             self._observed = self._features(self.points)
-            self._solved = self._base.solve(self._observed)
+            self._half = self._base.halves(self._observed)[1]
+        self._solved = self._half[: len(self.points)]
         system = self._observed.T @ self._solved
         system.diagonal().add_(1)
         self._lower = cholesky(system)
@@ -64,8 +65,13 @@ class TrendSolver(Solver):
         explained = self._base.smooth(self._observed)(points[:, self._columns])
         return self._whitened(self._features(points) - explained)
 
+    def halves(self, values: Tensor) -> tuple[Tensor, Tensor]:
+        coefficients = self._coefficients(values)
+        left, right = self._base.halves(values - self._observed @ coefficients)
+        return torch.cat([left, coefficients]), torch.cat([right, coefficients])
+
     def solve(self, values: Tensor) -> Tensor:
-        return self._base.solve(values) - self._solved @ self._coefficients(values)
+        return self.halves(values)[1][: len(values)]
 
     def smooth(self, values: Tensor) -> Field:
         coefficients = self._coefficients(values)
@@ -93,10 +99,11 @@ class TrendSolver(Solver):
 
     def derivatives(self, weights: Tensor, signals: int) -> tuple[Tensor, float]:
         """`C⁻¹` is `C₀⁻¹` less an outer product, which the base takes as more columns of `α`."""
-        lost = self._whitened(self._solved) * signals**0.5
+        lost = self._whitened(self._half) * signals**0.5
+        weights, fitted = weights.split([len(lost), len(self._lower)])
         surrogate, by_noise = self._base.derivatives(torch.cat([weights, lost], dim=1), signals)
         learned = 1 - torch.cholesky_inverse(self._lower).diagonal()
-        slopes = signals * learned - (self._observed.T @ weights).square().sum(dim=1)
+        slopes = signals * learned - fitted.square().sum(dim=1)
         return surrogate + slopes @ self._variances.log() / 2, by_noise
 
     def serves(self, noise: float) -> bool:
