@@ -27,7 +27,7 @@ gk.plot.posterior(gp, truth)
 # ## A Euclidean kernel fails across the gap
 #
 # The same model on the vertices' coordinates takes the two hands for neighbours. Both kernels have
-# ν = 1, so only the geometry differs.
+# ν = 1, and each is fitted to the same data.
 
 # %%
 flat = gk.ExactGP(gk.Matern(gk.Euclidean(3), nu=1))

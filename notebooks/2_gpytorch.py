@@ -37,7 +37,7 @@ class Model(gpytorch.models.ExactGP):
 model = Model().double()
 objective = gpytorch.mlls.ExactMarginalLogLikelihood(model.likelihood, model)
 optimiser = torch.optim.Adam(model.parameters(), lr=0.2)
-for _ in range(150):
+for _ in range(120):
     optimiser.zero_grad()
     (-objective(model(x), y)).backward()
     optimiser.step()

@@ -30,7 +30,8 @@ gk.plot.posterior(gp, thickness, prediction=prediction, name="thickness")
 
 # %% [markdown]
 # The two banks of a fold are close in space and far apart on the cortex. On the vertices that were
-# left out, the kernel on the surface beats the same kernel on the coordinates.
+# left out, the kernel on the surface does slightly better than one on the coordinates, and both
+# have about a third of a constant's error.
 
 # %%
 flat = gk.ExactGP(gk.Matern(gk.Euclidean(3), nu=1.5)).fit(cortex.vertices[seen], thickness[seen])
@@ -43,7 +44,8 @@ rmse = {name: np.sqrt(np.mean((guess - thickness[unseen]) ** 2)) for name, guess
 pd.Series(rmse, name="RMSE in mm").round(3)
 
 # %% [markdown]
-# Are the deviations right? About 95% of the left-out values are within two of them.
+# Are the deviations right? About 95% of the left-out values are within two of them. The errors are
+# not quite Gaussian: most are smaller than the model expects, and a few are far larger.
 
 # %%
 covered = np.mean((abs(prediction.mean - thickness) < 2 * prediction.total_std)[unseen])

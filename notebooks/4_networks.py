@@ -17,14 +17,14 @@ import geokern as gk
 random = np.random.default_rng(0)
 source = pygsp.graphs.Minnesota()
 minnesota = gk.Graph(source.W.astype(float), positions=source.coords)
-signal = gk.Matern(minnesota, lengthscale=12).sample(1, seed=0)()[0].detach().numpy()
+signal = gk.Matern(minnesota, lengthscale=25).sample(1, seed=0)()[0].detach().numpy()
 seen = random.choice(len(minnesota), 300, replace=False)
 
 gp = gk.ExactGP(gk.Matern(minnesota)).fit(seen, signal[seen] + random.normal(0, 0.1, 300))
 gp.summary()
 
 # %% [markdown]
-# The fit comes near the lengthscale of 12 and the noise variance of 0.01 that made the data.
+# The fit comes near the lengthscale of 25 that made the data.
 
 # %%
 gk.plot.posterior(gp, signal)
@@ -33,7 +33,7 @@ gk.plot.posterior(gp, signal)
 # ## Classes
 #
 # Zachary's karate club, which networkx ships, split in two. From the friendships and the sides
-# that six members took, the model places all but a few of the other 28.
+# that six members took, the model places all but one of the other 28.
 
 # %%
 club = nx.karate_club_graph()

@@ -32,7 +32,7 @@ gk.plot.samples(
 
 # %% [markdown]
 # A sum adds independent signals. In a product, one factor modulates the other. A power is a
-# repeated product: the linear kernel's square draws parabolas.
+# repeated product: the square of a line's kernel draws parabolas.
 
 # %%
 gk.plot.samples(
@@ -42,7 +42,7 @@ gk.plot.samples(
         "linear × periodic": trend * cycle,
         "long heat × periodic": gk.Heat(line, lengthscale=4) * cycle,
         "(linear + constant)²": (gk.Linear(line, offset=5, variance=0.1) + gk.Constant()) ** 2,
-        "heat⁹": smooth**9,
+        "heat²": smooth**2,
     }
 )
 
@@ -53,20 +53,17 @@ gk.plot.samples(
 
 # %%
 plane = gk.Euclidean(2, bounds=(0, 6))
-blobs = gk.Heat(plane, lengthscale=1)
+slope = gk.Linear(plane, offset=3)
 tiles = gk.Periodic(plane, period=2)
 
 gk.plot.samples(
     {
         "Matérn, ν = 0.5": gk.Matern(plane, nu=0.5, lengthscale=1),
-        "heat": blobs,
         "heat, stretched": gk.Heat(plane, lengthscale=[2, 0.3]),
         "periodic": tiles,
-        "periodic + linear": tiles + gk.Linear(plane, offset=3),
-        "periodic × long heat": tiles * gk.Heat(plane, lengthscale=3),
-        "linear": gk.Linear(plane, offset=3),
-        "linear²": gk.Linear(plane, offset=3) ** 2,
-        "heat⁹": blobs**9,
+        "periodic + linear": tiles + slope,
+        "periodic × linear": tiles * slope,
+        "linear²": slope**2,
     }
 )
 

@@ -1,0 +1,53 @@
+site_name: geokern
+site_description: Gaussian processes on meshes, graphs and Euclidean space
+use_directory_urls: false  # so that the built site also opens from disk
+
+theme:
+  name: readthedocs
+  highlightjs: false  # it would be fetched from a CDN
+
+nav:
+  - Start: index.md
+  - Guides:
+      - Meshes and point clouds: meshes.md
+      - Graphs: graphs.md
+      - Euclidean space: euclidean.md
+      - Kernels: kernels.md
+      - Regression: models.md
+      - Sparse, variational and deep models: approximate.md
+      - Plots: plots.md
+      - Saving: saving.md
+      - Command line: command-line.md
+      - GPyTorch and scikit-learn: adapters.md
+      - Adding a kernel or a space: extending.md
+      - Coming from geometric_kernels: from-geometric-kernels.md
+  - Reference:
+      - Mathematics: mathematics.md
+      - Computations and limits: computations.md
+      - Files: files.md
+      - Benchmarks: benchmarks.md
+      - API: api.md
+
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+markdown_extensions:
+  - pymdownx.highlight:
+      noclasses: true
+  - pymdownx.superfences
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            members_order: source
+            merge_init_into_class: true
+            show_if_no_docstring: true
