@@ -55,7 +55,7 @@ class FilteredSum:
     ) -> np.ndarray:
         """An error `ε` in `c f` moves a variance by `ε / mass`; tiny masses see high modes."""
         spectrum = self.space.spectrum
-        mass = self.space.volume / spectrum.size / (1 + eigenvalues / spectrum.typical)
+        mass = 1 / (spectrum.size / self.space.volume + eigenvalues / spectrum.stiffness)
         floor = self.resolution * variance * np.maximum(mass, spectrum.root_mass.min() ** 2)
         return RELATIVE_ERROR * values + (np.sqrt(floor) / 10 if root else floor)
 

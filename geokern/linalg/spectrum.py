@@ -67,6 +67,12 @@ class Spectrum:
         return float(np.median(diagonal[diagonal > 0])) if diagonal.any() else 1.0
 
     @cached_property
+    def stiffness(self) -> float:
+        """The median diagonal entry of `L`: a point's own eigenvalue times its mass."""
+        diagonal = self.matrix.diagonal() * self.root_mass**2
+        return float(np.median(diagonal[diagonal > 0])) if diagonal.any() else 1.0
+
+    @cached_property
     def highest(self) -> float:
         """An upper bound of the eigenvalues: `max (|S|v / v)` holds for every positive `v`."""
         magnitudes, vector, bound = abs(self.matrix), np.ones(self.size), np.inf

@@ -253,5 +253,5 @@ class _Run:
             np.zeros(len(start)),
             method="COBYQA",
             bounds=optimize.Bounds(low - start, high - start),
-            options={"initial_tr_radius": 0.7, "final_tr_radius": 0.04, "maxfev": _MOST_STEPS},
+            options={"initial_tr_radius": 1.0, "final_tr_radius": 0.05, "maxfev": _MOST_STEPS},
         )

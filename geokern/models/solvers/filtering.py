@@ -17,6 +17,7 @@ from geokern.progress import progress
 from geokern.spaces import DiscreteSpace
 
 _NOISE_ROOM = 10  # with the tolerance's own margin, this covers a run's reach in the noise
+_PLANNING_SECONDS = 1.0
 _ROUNDING = 1e-11
 _SAMPLES = 2048
 _SAMPLING_ERROR = 0.012  # of a deviation, at which sampling stops early
@@ -55,7 +56,7 @@ class FilterSolver(DenseSolver):
     def filter_offer(cls, problem: Problem, everything: bool) -> Offer:
         """`everything` filters the sums on small spaces too."""
         count, dense = len(problem.points), DenseSolver.offer(problem, 0)
-        seconds, size = dense.seconds, dense.memory
+        seconds, size = dense.seconds + _PLANNING_SECONDS, dense.memory
         for leaf in whole_sums(problem.kernel):
             assert isinstance(leaf.space, DiscreteSpace)
             if leaf.filtered is None and not everything:

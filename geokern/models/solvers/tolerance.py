@@ -38,5 +38,7 @@ def resolution(problem: Problem, leaf: SpectralKernel) -> float:
     """
     noise = (problem.noise * problem.shape / problem.variance).cpu().numpy()
     _, counts, shares = variance_shares(leaf)
-    posterior = counts @ (shares / (1 + shares * (1 / noise).sum()))
+    mass = leaf.whole_space().spectrum.root_mass ** 2
+    crowding = mass.mean() / np.quantile(mass, 0.1)  # observations crowd where vertices do
+    posterior = counts @ (shares / (1 + shares * crowding * (1 / noise).sum()))
     return min(_OF_VARIANCE, _OF_POSTERIOR * min(posterior, noise.min()))
