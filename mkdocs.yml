@@ -1,6 +1,6 @@
 site_name: geokern
 site_description: Gaussian processes on meshes, graphs and Euclidean space
-use_directory_urls: false  # so that the built site also opens from disk
+use_directory_urls: false  # so that pages also open from disk; search needs `mkdocs serve`
 
 theme:
   name: readthedocs

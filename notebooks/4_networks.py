@@ -24,7 +24,7 @@ gp = gk.ExactGP(gk.Matern(minnesota)).fit(seen, signal[seen] + random.normal(0, 
 gp.summary()
 
 # %% [markdown]
-# The fit comes near the lengthscale of 25 that made the data.
+# The data came from a lengthscale of 25. One draw pins that down only roughly: the fit finds 19.
 
 # %%
 gk.plot.posterior(gp, signal)
