@@ -1,6 +1,7 @@
 """`geokern fit`: a space and observations to predictions, a picture and a model."""
 
 from argparse import Namespace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from geokern.cli.messages import counted, note
@@ -9,7 +10,7 @@ from geokern.cli.predict import write_prediction
 from geokern.cli.spaces import load_space
 from geokern.cli.tables import points_at, points_in
 from geokern.io import atomic, read_observations
-from geokern.spaces import DiscreteSpace
+from geokern.spaces import DiscreteSpace, Mesh
 
 if TYPE_CHECKING:
     from geokern.models import Model, Prediction
@@ -32,7 +33,12 @@ def run(options: Namespace) -> None:
     prediction = None
     if options.out:
         prediction = model.predict(targets)
-        write_prediction(options.out, space, prediction)
+        # Whoever gave positions may not know the vertex numbers: an STL file has none.
+        where = {}
+        if table.key == "position" and targets is None and isinstance(space, Mesh):
+            where = dict(zip("xyz", space.vertices.T, strict=True))
+        located = replace(prediction, points=prediction.points | where)
+        write_prediction(options.out, space, located)
     if options.plot:
         _write_plot(options.plot, model, None if options.at else prediction, table.name)
 

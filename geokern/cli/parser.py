@@ -90,7 +90,7 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     add("--mean", choices=["constant", "zero"], default="constant", help="(default: constant)")
     add("--method", default="auto", help="auto (default), modes, precision, filter or dense")
     _space(parser).add_argument(
-        "--positions", metavar="TABLE", help="graph: the columns node, x, y, for --plot"
+        "--positions", metavar="TABLE", help="graph: the columns node, x, y[, z], for --plot"
     )
     _cache(parser)
 

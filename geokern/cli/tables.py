@@ -4,11 +4,12 @@ from collections import Counter
 from typing import Any
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from geokern.cli.lookalikes import appearance
 from geokern.cli.messages import naming
-from geokern.io import Locations, Observations, read_locations, read_observations
-from geokern.spaces import DiscreteSpace, Euclidean, Graph, Mesh, Space
+from geokern.io import Locations, Observations, read_locations, read_node_positions
+from geokern.spaces import DiscreteSpace, Euclidean, Graph, Mesh, PointCloud, Space
 
 _COLUMNS = {"vertex": "a 'vertex' column", "node": "node labels", "position": "x, y, z positions"}
 
@@ -19,7 +20,30 @@ def points_in(path: str, table: Locations | Observations, space: Space | None) -
         points = _points(table, space)
         assert space is not None
         space.locate(points)
+        if table.positions is not None and isinstance(space, Mesh | PointCloud):
+            vertices = space.vertices if isinstance(space, Mesh) else space.points
+            _check_numbering(points, table.positions, vertices)
     return points
+
+
+def _check_numbering(numbers: np.ndarray, positions: np.ndarray, vertices: np.ndarray) -> None:
+    """Refuse a table whose x, y, z are mostly those of other vertices than it names.
+
+    Positions that are on no vertex, as in another frame, say nothing against the numbers.
+    """
+    known = np.isfinite(positions).all(axis=1)
+    numbers, positions = numbers[known], positions[known]
+    distinct, first = np.unique(vertices, axis=0, return_index=True)
+    distances, nearest = KDTree(distinct).query(positions, k=2)
+    named = np.linalg.norm(vertices[numbers] - positions, axis=1)
+    wrong = 10 * distances[:, 0] < np.minimum(distances[:, 1], named)
+    if 2 * wrong.sum() > len(wrong):
+        row = wrong.argmax()
+        raise ValueError(
+            f"numbers the vertices otherwise than the space: its vertex {numbers[row]} has the "
+            f"x, y, z of vertex {first[nearest[row, 0]]} ({wrong.sum():,} of {len(wrong):,} rows "
+            "disagree); count from 0 in the file's order, or on a mesh drop the 'vertex' column"
+        )
 
 
 def points_at(path: str | None, space: Space | None) -> Any:
@@ -31,11 +55,10 @@ def points_at(path: str | None, space: Space | None) -> Any:
     return None
 
 
-def node_positions(path: str, graph: Graph) -> dict[Any, tuple[float, float]]:
-    """The columns x and y by node."""
-    tables = (read_observations(path, name) for name in "xy")
-    x, y = (dict(zip(points_in(path, t, graph), t.values, strict=True)) for t in tables)
-    return {node: (x[node], y[node]) for node in x if node in y}
+def node_positions(path: str, graph: Graph) -> dict[Any, np.ndarray]:
+    """The columns x, y and perhaps z by node."""
+    table, positions = read_node_positions(path)
+    return dict(zip(points_in(path, table, graph), positions, strict=True))
 
 
 def _points(table: Locations | Observations, space: Space | None) -> Any:

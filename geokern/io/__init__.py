@@ -7,7 +7,13 @@ from geokern.io.graphs import read_graph
 from geokern.io.kinds import kind_of
 from geokern.io.mesh_writer import write_mesh
 from geokern.io.meshes import read_mesh, read_points
-from geokern.io.observations import Locations, Observations, read_locations, read_observations
+from geokern.io.observations import (
+    Locations,
+    Observations,
+    read_locations,
+    read_node_positions,
+    read_observations,
+)
 from geokern.io.replacing import atomic
 from geokern.io.table_writer import write_table
 
@@ -23,6 +29,7 @@ __all__ = [
     "read_graph",
     "read_locations",
     "read_mesh",
+    "read_node_positions",
     "read_observations",
     "read_points",
     "write_archive",

@@ -1,6 +1,7 @@
 """Edge lists: a table with two columns of labels, and perhaps one of weights."""
 
 import re
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -27,8 +28,9 @@ _END_NAMES = (
     ("origin", "destination"),
     ("fromnodeid", "tonodeid"),
 )
-_NOT_AN_END = ("id", "index", "node", "vertex")  # a row number, or a table of observations
+_NOT_AN_END = ("id", "index", "node", "vertex", "x")  # a row number, or a table of places
 _WEIGHT_NAMES = (DEFAULT_WEIGHT, "weights", "w")
+_COMPARED_ROWS = 100_000
 _NAME_THE_COLUMNS = "put the header source,target on the line above the first edge"
 
 
@@ -38,9 +40,15 @@ def names_edges(names: list[str]) -> int:
 
 def read_edge_list(file: Path, weight: str | None) -> GraphData:
     table = Table(file, names_edges)
-    ends = next(filter(None, (table.find(*names) for names in _END_NAMES)), table.columns[:2])
+    weight_names = [*_WEIGHT_NAMES, (weight or DEFAULT_WEIGHT).lower()]
+    unclaimed = [at for at in table.columns if table.name(at).lower() not in weight_names]
+    ends = next(filter(None, (table.find(*names) for names in _END_NAMES)), unclaimed[:2])
+    if len(ends) < 2 <= len(table.columns):  # as in the header v,w
+        ends = table.columns[:2]
     if len(ends) < 2:
         raise ValueError("has one column, and an edge list needs two: source and target")
+    if not table.is_recognised:
+        _check_is_no_matrix(table)
     if not table.is_recognised and any(map(table.has_fractions, ends)):
         raise ValueError(
             f"has fractions where node labels belong; if it is an edge list, {_NAME_THE_COLUMNS}"
@@ -49,7 +57,8 @@ def read_edge_list(file: Path, weight: str | None) -> GraphData:
     nodes, numbers = _number_nodes(table.labels(ends[0]), table.labels(ends[1]))
     _check_spelling(nodes, numbers)
     if not table.is_recognised:
-        _check_first_line(table, nodes, numbers, column)
+        _check_first_line(table, ends, nodes, numbers, column)
+        _check_other_columns(table, unclaimed)
     weights = None if column is None else table.numbers(column)
     sources, targets = numbers.T
     adjacency = assemble(nodes, sources, targets, weights, lambda row: f"line {table.line(row)}")
@@ -68,7 +77,7 @@ def _weight_column(table: Table, ends: list[int], weight: str | None) -> int | N
             )
         return others[0] if others else None
     for name in _WEIGHT_NAMES if weight == DEFAULT_WEIGHT else [weight]:
-        if found := table.find(name):
+        if (found := table.find(name)) and found[0] in others:
             return found[0]
     if weight != DEFAULT_WEIGHT:
         raise ValueError(f"weight={weight!r} is not one of its columns: {table.listing()}")
@@ -108,10 +117,45 @@ def _check_spelling(nodes: list, numbers: np.ndarray) -> None:
             )
 
 
-def _check_first_line(table: Table, nodes: list, numbers: np.ndarray, weights: int | None) -> None:
+def _check_is_no_matrix(table: Table) -> None:
+    """Refuse a square, symmetric table of numbers, whose entries would pass for labels."""
+    size, columns = len(table), table.columns
+    if size > 2 and len(columns) - size in (0, 1) and all(map(table.is_numeric, columns[-size:])):
+        entries = np.array([table.numbers(at, allow_missing=True) for at in columns[-size:]])
+        if np.array_equal(entries, entries.T, equal_nan=True):
+            raise ValueError(
+                "looks like an adjacency matrix; save it as .mtx or .npz, or give its array to "
+                f"Graph. If it is an edge list, {_NAME_THE_COLUMNS}"
+            )
+
+
+def _check_other_columns(table: Table, columns: list[int]) -> None:
+    """Refuse to take the first two of `columns` for the ends if another pair looks as likely.
+
+    The two ends draw on the same labels, which a road's name or a year does not.
+    """
+    columns = [at for at in columns[:12] if not table.has_fractions(at)]
+    if len(columns) < 3 or not table.names:
+        return
+    labels = {at: table.distinct(at, _COMPARED_ROWS) for at in columns}
+    (_, first), *others = (
+        ([a, b], len(labels[a] & labels[b]) / max(len(labels[a] | labels[b]), 1))
+        for a, b in combinations(columns, 2)
+    )
+    for pair, shared in others:
+        if shared > first / 2:
+            raise ValueError(
+                f"it is unclear whether the ends are {table.listing(columns[:2])} or "
+                f"{table.listing(pair)}; name those two columns source and target"
+            )
+
+
+def _check_first_line(
+    table: Table, ends: list[int], nodes: list, numbers: np.ndarray, weights: int | None
+) -> None:
     """Refuse a first line that was taken for a header but may be an edge, or the reverse."""
     if table.names:
-        first = [table.name(column) for column in table.columns[:2]]
+        first = [table.name(column) for column in ends]
         is_unclear = weights is None and any(name in nodes for name in first)
         if is_unclear or first[0].lower() in _NOT_AN_END:
             raise ValueError(f"it is unclear whether {first} name the ends; {_NAME_THE_COLUMNS}")

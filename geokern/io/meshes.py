@@ -66,6 +66,12 @@ def _read_point_table(file: Path) -> np.ndarray:
     has_others = len(table.columns) > 3 or any(map(table.find, ("id", "index", "node", "vertex")))
     if table.names and not table.is_recognised and has_others:
         raise ValueError(f"has the columns {table.listing()}; name the coordinates x, y, z")
+    for column in table.find("vertex"):
+        if (wrong := table.numbers(column) != np.arange(len(table))).any():
+            row = int(wrong.argmax())
+            table.refuse(
+                row, column, f"would become point {row}; number the rows 0, 1, 2 and so on"
+            )
     count = table.title if file.suffix.lower() == ".pts" else ""
     if count.isdecimal() and int(count) != len(table):
         raise ValueError(

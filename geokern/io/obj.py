@@ -24,19 +24,39 @@ def read_obj(file: Path) -> Polygons:
         parts.append(_read_block(block, seen))
         seen += len(parts[-1].vertices)
     mesh = Polygons(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
-    if text[text.rfind(b"\n") + 1 :].startswith(b"f"):
-        _check_is_whole(mesh)
+    last_line = text[text.rfind(b"\n") + 1 :].lstrip()
+    if last_line.startswith((b"f", b"v")) and (sign := _sign_of_a_cut(mesh, last_line)):
+        raise ValueError(
+            f"stops in the middle of a line with {sign}, so it seems cut off; if it is whole, end "
+            "it with a line break"
+        )
     return mesh
 
 
-def _check_is_whole(mesh: Polygons) -> None:
-    """OBJ has no counts, but a file that stops inside its faces leaves vertices unused."""
+def _sign_of_a_cut(mesh: Polygons, last_line: bytes) -> str | None:
+    """What shows that a file without a final line break is incomplete, since OBJ has no counts."""
+    if not len(mesh.sizes):
+        return None
     unused = len(mesh.vertices) - np.isin(np.arange(len(mesh.vertices)), mesh.corners).sum()
     if unused > _FEW:
-        raise ValueError(
-            f"stops in the middle of a line with {unused:,} vertices in no face, so it seems cut "
-            "off; if it is whole, end it with a line break"
-        )
+        return f"{unused:,} vertices in no face"
+    if not last_line.startswith(b"f"):
+        return None
+    corners = last_line.split()[1:]
+    is_short = len(mesh.sizes) > _FEW and mesh.sizes[-1] < mesh.sizes[:-1].min()
+    if is_short or len({corner.rstrip(b"/").count(b"/") for corner in corners}) > 1:
+        return "an unfinished face"
+    return "a face that reaches across the surface" if _has_stray_corner(mesh) else None
+
+
+def _has_stray_corner(mesh: Polygons) -> bool:
+    """Whether the last corner, as after losing digits, shares no face with its face's others."""
+    size = mesh.sizes[-1]
+    earlier, last = mesh.corners[:-size], mesh.corners[-size:]
+    face = np.repeat(np.arange(len(mesh.sizes) - 1), mesh.sizes[:-1])
+    around = earlier[np.isin(face, face[earlier == last[-1]])]
+    could_go_on = 10 * (last[-1] + 1) <= len(mesh.vertices)
+    return bool(could_go_on and len(around) and not np.isin(last[:-1], around).any())
 
 
 def _read_block(block: bytes, seen: int) -> Polygons:

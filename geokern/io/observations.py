@@ -1,5 +1,6 @@
 """Tables of values at vertices, nodes or positions."""
 
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -13,20 +14,28 @@ Points = np.ndarray | list[str]
 
 
 class Locations(NamedTuple):
-    """`points` are int64 vertex numbers, exact node labels as text, or (n, 3) positions."""
+    """`points` are int64 vertex numbers, exact node labels as text, or (n, 3) positions.
+
+    `positions` are the columns x, y, z, if a table of vertex numbers has those too.
+    """
 
     key: Key
     points: Points
+    positions: np.ndarray | None = None
 
 
 class Observations(NamedTuple):
-    """`values` (n,) of the column `name` at `points`; `skipped` rows had no value."""
+    """`values` (n,) of the column `name` at `points`; `skipped` rows had no value.
+
+    `key`, `points` and `positions` are as in `Locations`.
+    """
 
     key: Key
     points: Points
     values: np.ndarray
     name: str
     skipped: int
+    positions: np.ndarray | None = None
 
 
 def read_observations(path: FilePath, value: str | None = None) -> Observations:
@@ -45,9 +54,8 @@ def read_observations(path: FilePath, value: str | None = None) -> Observations:
             raise ValueError(f"the column {table.name(column)!r} has no values")
         table.keep(observed)
         points = _points(table, key, places)
-        return Observations(
-            key, points, values[observed], table.name(column), int((~observed).sum())
-        )
+        name, skipped = table.name(column), int((~observed).sum())
+        return Observations(key, points, values[observed], name, skipped, _positions(table, key))
 
 
 def read_locations(path: FilePath) -> Locations:
@@ -55,7 +63,22 @@ def read_locations(path: FilePath) -> Locations:
     with reading(path) as file:
         table = Table(file, _names_places)
         key, places = _place_columns(table)
-        return Locations(key, _points(table, key, places))
+        return Locations(key, _points(table, key, places), _positions(table, key))
+
+
+def read_node_positions(path: FilePath) -> tuple[Locations, np.ndarray]:
+    """The nodes in a table, and their columns x, y and perhaps z."""
+    with reading(path) as file:
+        table = Table(file, _names_places)
+        key, places = _place_columns(table)
+        if not (columns := _coordinates(table)):
+            raise ValueError(f"needs the columns x and y; it has {table.listing()}")
+        positions = np.column_stack([table.numbers(column) for column in columns])
+        return Locations(key, _points(table, key, places)), positions
+
+
+def _coordinates(table: Table) -> list[int]:
+    return table.find("x", "y", "z") or table.find("x", "y")
 
 
 def _names_places(names: list[str]) -> int:
@@ -83,8 +106,8 @@ def _value_column(table: Table, places: list[int], value: str | None) -> int:
         if found := table.find(value):
             return found[0]
         raise ValueError(f"value={value!r} is not one of its columns: {table.listing()}")
-    coordinates = table.find("x", "y", "z") or table.find("x", "y")
-    others = [at for at in table.columns if at not in [*places, *coordinates, *table.find("id")]]
+    taken = [*places, *_coordinates(table), *table.find("id")]
+    others = [at for at in table.columns if at not in taken]
     numeric = others if len(others) == 1 else [at for at in others if table.is_numeric(at)]
     if not numeric:
         raise ValueError(f"has no column of numeric values among {table.listing()}")
@@ -94,6 +117,13 @@ def _value_column(table: Table, places: list[int], value: str | None) -> int:
             "(value= in Python)"
         )
     return numeric[0]
+
+
+def _positions(table: Table, key: Key) -> np.ndarray | None:
+    with suppress(ValueError):  # they only serve as a check, so odd ones refuse nothing
+        if key == "vertex" and (columns := table.find("x", "y", "z")):
+            return np.column_stack([table.numbers(at, allow_missing=True) for at in columns])
+    return None
 
 
 def _points(table: Table, key: Key, places: list[int]) -> Points:

@@ -131,6 +131,11 @@ class Table:
             return np.array([unprotect(cell) for cell in cells], object)
         return cells
 
+    def distinct(self, column: int, rows: int) -> set[str]:
+        """The different cells among the column's first `rows`, without those that are missing."""
+        cells = map(str, self._cells[column][:rows].tolist())
+        return {cell for cell in cells if cell.lower() not in MISSING}
+
     @cached_property
     def _decimal_marks(self) -> set[str]:
         return decimal_marks(cell for row in self._sample for cell in row)

@@ -64,7 +64,8 @@ def test_positions_and_a_spreadsheet_spelling_give_the_same_fit(geokern):
     geokern(f"{BALL} --out clean.csv")
     printed = geokern("fit ball.ply sheet.csv --value height --out p.csv")
     assert "skipped 1 row without a value" in printed.err
-    np.testing.assert_allclose(pd.read_csv("p.csv"), pd.read_csv("clean.csv"), atol=1e-5)
+    found = pd.read_csv("p.csv").drop(columns=["x", "y", "z"])
+    np.testing.assert_allclose(found, pd.read_csv("clean.csv"), atol=1e-5)
 
 
 def test_labels_are_matched_exactly_and_stay_text(geokern):
@@ -151,3 +152,30 @@ def test_a_table_that_does_not_suit_the_space_is_refused(refusal, space, table, 
 )
 def test_a_bad_option_is_refused(refusal, options, cause):
     assert cause in refusal(f"{BALL} --out p.csv {options}")
+
+
+def test_observations_by_position_give_predictions_with_positions(geokern):
+    vertices = np.loadtxt("ball.xyz")
+    np.savetxt("at.csv", vertices[::4, [0, 1, 2, 2]], header="x y z height")
+    geokern("fit ball.ply at.csv --out out.csv")
+    table = pd.read_csv("out.csv")
+    assert list(table) == ["vertex", "x", "y", "z", "mean", "std", "total_std"]
+    np.testing.assert_allclose(table[["x", "y", "z"]], vertices, atol=1e-12)
+
+
+@pytest.mark.parametrize("space", ["ball.ply", "ball.xyz"])
+def test_vertex_numbers_that_their_own_positions_contradict_are_refused(geokern, refusal, space):
+    vertices = np.loadtxt("ball.xyz")[:20].round(3)
+    for name, first, scale in [("right", 0, 1), ("shifted", 1, 1), ("scaled", 0, 1.5)]:
+        rows = np.column_stack([first + np.arange(20), scale * vertices, vertices[:, 2]])
+        np.savetxt(f"{name}.csv", rows, header="vertex x y z height")
+    assert "vertex 1 has the x, y, z of vertex 0" in refusal(f"fit {space} shifted.csv --out a.csv")
+    geokern(f"fit {space} right.csv --out a.csv")
+    geokern(f"fit {space} scaled.csv --out a.csv")
+
+
+def test_a_graph_keeps_the_third_coordinate_of_its_nodes(geokern):
+    nodes = pd.read_csv("nodes.csv").assign(z=lambda table: table.x + 1)
+    nodes[::-1].to_csv("nodes.csv", index=False)
+    geokern("fit edges.csv observations.csv --positions nodes.csv --save model")
+    np.testing.assert_allclose(gk.load("model").kernel.space.positions, nodes[["x", "y", "z"]])

@@ -112,7 +112,7 @@ MARKET = "%%MatrixMarket matrix coordinate real general\n% note\n"
         ("a.csv", "source,target\na,b\n#python,a\n", "may be a comment or a row"),
         ("a.csv", "#1,a\na,b\nb,c\n", "may be a comment or a row"),
         ("a.csv", "source,target\n0,1.0\n1,2.0\n", "save both columns as whole numbers"),
-        ("a.csv", "0,1,1,0\n1,0,0,1\n1,0,0,1\n0,1,1,0\n", "4 columns and no header"),
+        ("a.csv", "0,1,1,0\n1,0,0,1\n1,0,0,1\n", "4 columns and no header"),
         ("a.txt", "0.5 1.5 2\n1.25 3 4\n", "fractions"),
         ("a.csv", "source,target\n", "no rows"),
         ("a.csv", "New York 1,2\nNew York 2,2\n", "at spaces or at commas"),
@@ -232,3 +232,25 @@ def test_networkx_labels_positions_and_refusals():
         io.from_networkx(nx.DiGraph([(0, 1, {"weight": 1}), (1, 0, {"weight": 2})]))
     with pytest.raises(ValueError, match="'heavy', which is not a number"):
         io.from_networkx(nx.Graph([(0, 1, {"weight": "heavy"})]))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("edge,a,b,weight\n0,5,6,1\n1,6,7,2\n", "'edge', 'a' or 'a', 'b'"),
+        ("road,start,end,w\nA1,ely,bath,1\nA2,bath,york,2\n", "'start', 'end'"),
+        ("year,seller,buyer,weight\n2020,uk,fr,1\n2020,fr,de,2\n", "'seller', 'buyer'"),
+        ("0,1,0\n1,0,1\n0,1,0\n", "adjacency matrix"),
+        (",a,b,c,d\na,0,1,0,0\nb,1,0,1,0\nc,0,1,0,1\nd,0,0,1,0\n", "adjacency matrix"),
+        ("x,y\n0,1\n2,3\n", "name the ends"),
+    ],
+)
+@pytest.mark.parametrize("weight", ["weight", None])
+def test_columns_that_are_not_the_ends_are_not_taken_for_them(text, cause, weight, save, refusal):
+    assert cause in refusal(io.read_graph, save("a.csv", text), weight=weight)
+
+
+@pytest.mark.parametrize("text", ["weight,a,b\n1,5,6\n2,6,7\n", "a,b,w,kind\n5,6,1,x\n6,7,2,y\n"])
+def test_the_weights_may_stand_anywhere(text, save):
+    adjacency, nodes, _ = io.read_graph(save("a.csv", text))
+    assert nodes == [5, 6, 7] and adjacency.toarray().tolist() == [[0, 1, 0], [1, 0, 2], [0, 2, 0]]

@@ -286,3 +286,21 @@ def test_point_clouds(name, text, save):
 )
 def test_bad_point_clouds(name, text, cause, save, refusal):
     assert cause in refusal(io.read_points, save(name, text))
+
+
+@pytest.mark.parametrize(
+    ("corner", "size", "lost"), [("{}", 3, 1), ("{0}//{0}", 3, 3), ("{}", 4, 3)]
+)
+def test_an_obj_cut_inside_its_last_face_is_refused(corner, size, lost, save, refusal):
+    points = "".join(f"v {x} {y} 0\n" for x in range(9) for y in range(9))
+    cells = [(n, n + 9, n + 10, n + 1)[:size] for n in range(1, 72) if n % 9]
+    whole = points + "\n".join("f " + " ".join(map(corner.format, cell)) for cell in cells)
+    assert len(io.read_mesh(save("a.obj", whole))[1]) == 64 * (size - 2)
+    assert "seems cut off" in refusal(io.read_mesh, save("a.obj", whole[:-lost]))
+    assert "seems cut off" in refusal(io.read_mesh, save("a.obj", f"{whole}\n{points[:-1]}"))
+
+
+def test_a_table_of_points_is_not_renumbered(save, refusal):
+    assert len(io.read_points(save("a.csv", "vertex,x,y,z\n0,1,1,1\n1,2,2,2\n"))) == 2
+    path = save("a.csv", "vertex,x,y,z\n1,1,1,1\n2,2,2,2\n")
+    assert "line 2, vertex: '1' would become point 0" in refusal(io.read_points, path)
