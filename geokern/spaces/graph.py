@@ -20,8 +20,9 @@ class Graph(DiscreteSpace):
         data: A dense, SciPy or torch adjacency matrix, or a networkx graph. Self-loops are ignored.
         normalized: Use the Laplacian `I - D^-½ A D^-½` in place of `D - A`.
         weight: The edge attribute of a networkx graph that holds the weights.
-        positions: Where plots draw the nodes, in 2D or 3D: a dict or DataFrame keyed by label, or
-            an array in the order of the adjacency's rows (of `.nodes` for a networkx graph).
+        positions: Where plots draw the nodes, in 2D or 3D: a dict or DataFrame keyed by label
+            (its index, or a column `node` or `id`), or an array in the order of the adjacency's
+            rows (of `.nodes` for a networkx graph).
         nodes: The labels of the adjacency's rows; by default `0..n-1`, or a DataFrame's own.
 
     Attributes:
@@ -113,8 +114,8 @@ def _unpack(data: Any, weight: str | None, nodes: Any) -> tuple[sparse.coo_array
             raise ValueError("nodes is given for a networkx graph, which has its own; leave it out")
         graph = from_networkx(data, weight)
         data, nodes, positions = graph.adjacency, graph.nodes, graph.positions
-    elif hasattr(data, "columns") and set(data.columns) == set(data.index):
-        data, nodes = data[data.index], (data.index if nodes is None else nodes)
+    elif hasattr(data, "iloc") and data.shape == (len(data), len(data)):
+        data, nodes = _labelled_matrix(data, nodes)
     matrix = square_matrix(data)
     count = matrix.shape[0]
     if nodes is not None and len(nodes) != count:
@@ -122,7 +123,39 @@ def _unpack(data: Any, weight: str | None, nodes: Any) -> tuple[sparse.coo_array
     return matrix, range(count) if nodes is None else nodes, positions
 
 
+def _labelled_matrix(frame: Any, nodes: Any) -> tuple[Any, Any]:
+    """A square DataFrame with its columns in the order of its rows, and the rows' labels."""
+    # A CSV file's header is read as text, even where its index is read as numbers.
+    for spell in (lambda label: label, str):
+        rows, columns = list(map(spell, frame.index)), list(map(spell, frame.columns))
+        if set(rows) == set(columns):
+            place = {label: at for at, label in enumerate(columns)}
+            frame = frame.iloc[:, [place[label] for label in rows]]
+            return frame, frame.index if nodes is None else nodes
+    if nodes is not None:
+        return frame, nodes
+    named = [axis for axis in frame.axes if list(axis) != list(range(len(frame)))]
+    if len(named) > 1:
+        raise ValueError(
+            f"data has the rows {rows[:3]} and the columns {columns[:3]}, which are not the same "
+            "labels; label both by node, or give nodes"
+        )
+    return frame, named[0]
+
+
+def _coordinate_columns(frame: Any) -> Any:
+    """A table of nodes as its x, y and perhaps z, indexed by its column of labels if it has one."""
+    column = {str(name).lower(): name for name in frame.columns}
+    if key := next((column[name] for name in ("node", "id") if name in column), None):
+        frame = frame.set_index(key)
+    if "x" in column and "y" in column:
+        return frame[[column[axis] for axis in "xyz" if axis in column]]
+    return frame
+
+
 def _positions(positions: Any, labels: Labels) -> np.ndarray:
+    if hasattr(positions, "set_index"):
+        positions = _coordinate_columns(positions)
     keyed = labelled(positions)
     if keyed is None:
         array, rows = real_array(positions, "positions"), labels.order

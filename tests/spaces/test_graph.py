@@ -148,3 +148,19 @@ def test_a_file_gives_labels_and_weights(tmp_path):
     graph = Graph.load(tmp_path / "edges.csv")
     assert graph.nodes == [10, 20, 30]
     assert graph.adjacency.toarray().tolist() == [[0, 5, 2], [5, 0, 0], [2, 0, 0]]
+
+
+def test_a_dataframe_keeps_its_labels_however_it_was_read():
+    path = [[0, 1, 0], [1, 0, 2], [0, 2, 0]]
+    from_csv = pd.DataFrame(path, index=[1, 2, 3], columns=["1", "2", "3"])[["3", "1", "2"]]
+    assert Graph(from_csv).nodes == [1, 2, 3]
+    assert Graph(from_csv).adjacency.toarray().tolist() == path
+    assert Graph(pd.DataFrame(path, columns=list("abc"))).nodes == list("abc")
+    assert Graph(pd.DataFrame(path, index=list("abc"))).nodes == list("abc")
+    with pytest.raises(ValueError, match="not the same labels"):
+        Graph(pd.DataFrame(path, index=list("abc"), columns=list("abd")))
+
+
+def test_a_table_of_nodes_gives_its_coordinates_and_not_its_labels():
+    table = pd.DataFrame({"Node": [1, 0], "y": [5.0, 6.0], "x": [7.0, 8.0], "size": [3, 4]})
+    assert Graph([[0, 1], [1, 0]], positions=table).positions.tolist() == [[8, 6], [7, 5]]
