@@ -1,5 +1,6 @@
 """Pictures of what a fitted model believes."""
 
+import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,7 +13,7 @@ from geokern.models.variational import VariationalGP
 from geokern.plot import colors
 from geokern.plot.canvas import Canvas, hover, scatter
 from geokern.plot.colors import INK, LINES, Scale
-from geokern.plot.drawing import canvas_for, space_of
+from geokern.plot.drawing import canvas_for, space_of, without_columns
 from geokern.plot.figure import Figure, plain
 from geokern.plot.grids import Line, Plane
 from geokern.plot.panels import Panel, Trace, arrange
@@ -50,7 +51,8 @@ def posterior(
         dim: Lay a graph out in 2 or 3 dimensions. By default its positions are used.
         bounds: The part of Euclidean space to draw; by default its own, or around the data.
     """
-    space = space_of(fitted(gp).kernel)
+    gp = _on_plain_points(fitted(gp))
+    space = space_of(gp.kernel)
     points = to_numpy(gp.points)[:, : space.width]
     canvas = canvas_for(space, dim, bounds, around=points)
     if prediction is None:
@@ -80,6 +82,14 @@ def fitted(gp: Any) -> Model:
         raise ValueError(f"gp is a {type(gp).__name__}; give a fitted model, such as an ExactGP")
     if not gp.is_fitted:
         raise ValueError(f"gp is {gp!r}; call fit(x, y) first")
+    return gp
+
+
+def _on_plain_points(gp: Model) -> Model:
+    """The same fit, asked at points of its space although its kernel reads named columns."""
+    if (kernel := without_columns(gp.kernel)) is not gp.kernel:
+        gp = copy.copy(gp)
+        gp.kernel = kernel
     return gp
 
 

@@ -12,7 +12,7 @@ from geokern.models.base import to_numpy
 from geokern.plot import colors
 from geokern.plot.canvas import Canvas
 from geokern.plot.colors import LINES, Scale
-from geokern.plot.drawing import canvas_for, space_of
+from geokern.plot.drawing import canvas_for, space_of, without_columns
 from geokern.plot.figure import Figure, plain
 from geokern.plot.grids import Line
 from geokern.plot.panels import Panel, arrange
@@ -127,10 +127,10 @@ def eigenfunctions(
 
 def _named(kernel: Any) -> dict[str, Kernel]:
     if not isinstance(kernel, Mapping):
-        return {"": kernel}
+        return {"": without_columns(kernel)}
     if not kernel:
         raise ValueError("kernel is an empty dict; give at least one kernel")
-    return {plain(name): each for name, each in kernel.items()}
+    return {plain(name): without_columns(each) for name, each in kernel.items()}
 
 
 def _canvas(kernel: Kernel, dim: int | None, bounds: Any, centre: Any = None) -> Canvas:

@@ -120,3 +120,16 @@ def test_models_that_cannot_be_drawn_say_why(ring):
     model = gk.ExactGP(kernel).fit({"node": ["a", "b"], "hour": [0, 1]}, [1, 2], optimize=False)
     with pytest.raises(ValueError, match="animate"):
         gk.plot.posterior(model)
+
+
+@pytest.mark.parametrize("model", [gk.ExactGP, gk.SparseGP, gk.VariationalGP])
+def test_a_kernel_that_reads_one_column_is_drawn_like_a_plain_one(ring, model):
+    nodes, y = list("abdfgk"), [1.0, 2.0, 0.5, -1.0, 0.0, 3.0]
+    plain = gk.Matern(ring) + 2 * gk.Heat(ring)
+    named = gk.Matern(ring).on("stop") + 2 * gk.Heat(ring).on("stop")
+    gp = model(named).fit({"stop": nodes}, y, optimize=False)
+    mean = next(t for t in gk.plot.posterior(gp).data if "mean" in (t.hovertemplate or ""))
+    np.testing.assert_allclose(mean.marker.color, gp.predict({"stop": ring.nodes}).mean, atol=1e-5)
+    assert gk.plot.samples(named).to_json() == gk.plot.samples(plain).to_json()
+    with pytest.raises(ValueError, match="single space"):
+        gk.plot.samples(gk.Matern(ring).on("from") * gk.Matern(ring).on("to"))
