@@ -14,15 +14,16 @@ from torch import Tensor
 from geokern.kernels import Kernel
 from geokern.kernels.base import generator
 from geokern.kernels.paths import Field
-from geokern.models.base import Model, snapshot, to_numpy
+from geokern.models.base import Model, to_numpy
 from geokern.models.bound import Data
 from geokern.models.collapsed import CollapsedSearch, unset_lengthscales
+from geokern.models.fingerprint import fingerprint
 from geokern.models.inducing import Inducing, Posterior, some_of
-from geokern.models.observations import checked_noise, checked_values, in_order_of
+from geokern.models.observations import checked_noise, checked_values, in_order_of, refuse_conflicts
+from geokern.models.search import SMALLEST_NOISE
+from geokern.models.starting import first_noise, spread_of
 from geokern.spaces.numbers import whole_number
 
-_STARTING_NOISE = 0.1  # of the data's variance
-_SMALLEST_NOISE = 1e-10
 _STARTING_POINTS = 100
 
 
@@ -30,6 +31,10 @@ def one_of(value: Any, name: str, choices: tuple[str, ...]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} is {value!r}; give one of {', '.join(map(repr, choices))}")
     return value
+
+
+def _count(inducing: int | Tensor) -> int:
+    return inducing if isinstance(inducing, int) else len(inducing)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,16 +61,13 @@ class Task:
 
     @property
     def spread(self) -> float:
-        """The variance that the kernel and the noise have to explain."""
-        square = float(np.mean(self.values**2))
-        spread = float(np.var(self.values, axis=0).mean()) if self.constant else square
-        return spread if spread > 1e-28 * square else square or 1.0
+        return spread_of(self.values, self.constant)
 
     def observations(self) -> tuple[Data, Tensor]:
         """The data, and the logarithm of the largest noise, which needs a gradient if learned."""
         count, spread = len(self.values), self.spread
-        noise = _STARTING_NOISE * spread if self.noise is None else checked_noise(self.noise, count)
-        variances = np.maximum(np.broadcast_to(noise, count), _SMALLEST_NOISE * spread)
+        noise = checked_noise(first_noise(self.noise, spread, self.learn_noise), count)
+        variances = np.maximum(np.broadcast_to(noise, count), SMALLEST_NOISE * spread)
         like = self.points.new_tensor
         columns, shape = like(self.values.reshape(count, -1)), like(variances / variances.max())
         log_noise = like(math.log(variances.max()), requires_grad=self.learn_noise)
@@ -75,19 +77,22 @@ class Task:
         """The noise as the model reports it: one that was given and kept stays as it was."""
         return math.exp(log_noise.item()) if self.learn_noise or self.noise is None else self.noise
 
-    def start(self, kernel: Kernel, variance: float) -> Inducing:
-        """Start the kernel at a lengthscale that the inducing points resolve, and choose those."""
+    @property
+    def inducing_count(self) -> int:
+        return _count(self.inducing)
+
+    def start(self, kernel: Kernel, variance: float) -> None:
+        """Start the kernel at a lengthscale that the inducing points resolve."""
         if self.optimize:
-            count = self.inducing if isinstance(self.inducing, int) else len(self.inducing)
-            rows = some_of(len(self.points), max(count, _STARTING_POINTS), self.random)
-            kernel.start(self.points[rows], variance)
-        return Inducing(kernel, self.points, self.inducing, self.learn_inducing, self.random)
+            count = max(self.inducing_count, _STARTING_POINTS)
+            kernel.start(self.points[some_of(len(self.points), count, self.random)], variance)
 
     def collapse(self, kernel: Kernel, most: int | None = None) -> CollapsedSearch:
         """Fit the collapsed bound to the data, or to at `most` so many of them."""
         data, log_noise = self.observations()
         unset = unset_lengthscales(kernel)
-        inducing = self.start(kernel, self.spread)
+        self.start(kernel, self.spread)
+        inducing = Inducing(kernel, self.points, self.inducing, self.learn_inducing, self.random)
         data = data[some_of(len(data), most or len(data), self.random)]
         search = CollapsedSearch(kernel, inducing, log_noise, data, self.constant)
         if self.optimize:
@@ -174,10 +179,10 @@ class ApproximateModel(Model):
     ) -> Self:
         # A fit that fails or is interrupted leaves the model as it was.
         noise = self._starting_noise(x, len(points), optimize)
-        task, restart = (
-            self._task(points, values, noise, extras, optimize, seed),
-            self._restart.copy(),
-        )
+        task = self._task(points, values, noise, extras, optimize, seed)
+        restart = self._restart.copy()
+        if noise is not None and not task.learn_noise:
+            refuse_conflicts(to_numpy(points), values, noise)
         if optimize:
             restart.rewind(torch.nn.ModuleList(task.kernels))
         result = self._solve(task)
@@ -191,8 +196,7 @@ class ApproximateModel(Model):
         return self
 
     def _fingerprint(self) -> tuple:
-        noise = None if self._noise is None else np.asarray(self._noise).tobytes()
-        return [(repr(kernel), snapshot(kernel)) for kernel in self.kernels], noise
+        return fingerprint(self.kernels, self._noise, self.mean)
 
     @property
     def _fit(self) -> Fit:
@@ -271,8 +275,7 @@ class ApproximateModel(Model):
         }
 
     def _arguments(self) -> dict[str, Any]:
-        count = self._inducing if isinstance(self._inducing, int) else len(self._inducing)
-        return {"kernel": self.kernel, "inducing": count, "mean": self.mean}
+        return {"kernel": self.kernel, "inducing": _count(self._inducing), "mean": self.mean}
 
     def _state(self) -> dict[str, Any]:
         given = None if isinstance(self._inducing, int) else to_numpy(self._inducing)

@@ -86,8 +86,7 @@ class DeepGP(ApproximateModel):
             bridges.append(bridge := Bridge.between(kernel, task.points, columns))
             starts.append(start := (_idle if starts else _first)(task, kernel, bridge))
             values = start.bound(start.data).posterior().average(task.points)
-            count = task.inducing if isinstance(task.inducing, int) else len(task.inducing)
-            task = replace(task, points=bridge(task.points, values), inducing=count)
+            task = replace(task, points=bridge(task.points, values), inducing=task.inducing_count)
         return [*starts, task.collapse(task.kernels[-1])], bridges
 
     def _solve(self, task: Task) -> Fit:
@@ -182,15 +181,28 @@ class DeepGP(ApproximateModel):
         )
 
     def _covariance(self, first: Tensor, second: Tensor) -> Tensor:
-        """The law of total covariance, over a fixed set of paths of the hidden layers."""
+        """The law of total covariance, over a fixed set of paths of the hidden layers.
+
+        The paths give only the correlations: variances are those of `predict`, whose evenly
+        spread nodes have less error than random paths.
+        """
         if not self._columns:
             return super()._covariance(first, second)
         warps, last = self._warps(_COVARIANCE_PATHS, generator(0)), self._fit.layers[-1]
         lefts, rights = warps(first), warps(second)
         within = sum(next(last.covariances(*pair)) for pair in zip(lefts, rights, strict=True))
-        left, right = (torch.stack([last.average(own) for own in side]) for side in (lefts, rights))
-        between = torch.einsum("sic,sjc->ijc", left - left.mean(dim=0), right - right.mean(dim=0))
-        return (between.add_(torch.as_tensor(within)[..., None]) / _COVARIANCE_PATHS).squeeze(-1)
+        left, left_scale = self._deviations(first, lefts)
+        right, right_scale = self._deviations(second, rights)
+        total = torch.einsum("sic,sjc->ijc", left, right).add_(torch.as_tensor(within)[..., None])
+        return total.mul_(left_scale[:, None]).mul_(right_scale / _COVARIANCE_PATHS).squeeze(-1)
+
+    def _deviations(self, points: Tensor, warped: Tensor) -> tuple[Tensor, Tensor]:
+        """Each path's centred means `(paths, n, c)`, and `std` over the paths' own `(n, c)`."""
+        moments = self._fit.layers[-1].moments(warped.flatten(end_dim=1))
+        mean, variance = (part.unflatten(0, warped.shape[:2]) for part in moments)
+        centred = mean - mean.mean(dim=0)
+        sampled = (variance + centred**2).mean(dim=0)
+        return centred, (self._moments(points)[1].view_as(sampled) / sampled).sqrt()
 
     def _report(self) -> dict[str, Any]:
         later = {f"layer {n}": kernel for n, kernel in enumerate(self.kernels[1:], start=2)}
@@ -244,6 +256,5 @@ def _first(task: Task, kernel: Kernel, bridge: Bridge) -> CollapsedSearch:
 
 def _idle(task: Task, kernel: Kernel, bridge: Bridge) -> CollapsedSearch:
     """Start a later hidden layer near zero, so that it passes its input on."""
-    if task.optimize:
-        kernel.start(task.points[:100], _IDLE_VARIANCE)
+    task.start(kernel, _IDLE_VARIANCE)
     return _follow(task, torch.zeros_like(bridge.linear(task.points)), False).collapse(kernel)

@@ -16,7 +16,7 @@ from geokern.models.bound import Data
 from geokern.models.collapsed import WARM_UP_SIZE, CollapsedSearch
 from geokern.models.observations import checked_values, in_order_of
 from geokern.models.prediction import Prediction
-from geokern.spaces.numbers import positive_array, refuse, whole_number
+from geokern.spaces.numbers import labelled, positive_array, refuse, whole_number
 
 if TYPE_CHECKING:
     from geokern.models.likelihoods import Likelihood
@@ -139,6 +139,7 @@ class VariationalGP(ApproximateModel):
         from geokern.models.likelihoods import StudentT
         from geokern.models.training import Training
 
+        self._refuse_unless(self._has_noise, noise_variance=task.noise)
         stand_in, gaussian = self._stand_in(task), self.likelihood == "gaussian"
         start = stand_in.collapse(task.kernels[0], WARM_UP_SIZE)
         if task.optimize and not gaussian:
@@ -179,9 +180,10 @@ class VariationalGP(ApproximateModel):
         self._refuse_unless(self.likelihood == "poisson", exposure=exposure)
         latent = super().predict(x, noise_variance)
         if self.likelihood == "poisson":
-            where = self.kernel.whole_space() if x is None else None
-            labels = x if where is None else list(getattr(where, "nodes", range(len(where))))
-            amounts = _checked_exposure(labels, exposure, len(latent))
+            if x is None and labelled(exposure) is not None:
+                exposure = self.kernel.whole_space().align(exposure)
+                exposure[np.isnan(latent.mean)] = 1.0  # a vertex in no face needs none
+            amounts = _checked_exposure(x, exposure, len(latent))
             mean = (np.exp(latent.mean + latent.std**2 / 2).T * amounts).T
             std = mean * np.sqrt(np.expm1(latent.std**2))
             return replace(latent, mean=mean, std=std, noise_variance=mean)
@@ -220,7 +222,8 @@ class VariationalGP(ApproximateModel):
 
 
 def _checked_exposure(x: Any, exposure: Any, count: int) -> np.ndarray:
-    amounts = positive_array(1.0 if exposure is None else in_order_of(x, exposure), "exposure")
+    given = 1.0 if exposure is None else in_order_of(x, exposure, "exposure")
+    amounts = positive_array(given, "exposure")
     if amounts.shape not in ((), (count,)):
         raise ValueError(
             f"exposure has shape {amounts.shape}; give one number, or one for each of the "

@@ -31,6 +31,8 @@ def test_paths_moments_covariance_and_density_agree(step):
     values = paths(x)
     assert (np.abs(values.mean(axis=0) - prediction.mean) < 0.25 * prediction.std).all()
     np.testing.assert_allclose(values.std(axis=0), prediction.std, rtol=0.2)
+    np.testing.assert_allclose(gp.covariance(x).diagonal(), prediction.std**2, rtol=1e-6)
+    np.testing.assert_allclose(gp.covariance(x[:2], x[1:]), gp.covariance(x)[:2, 1:], atol=1e-9)
     scales = np.outer(prediction.std, prediction.std)
     np.testing.assert_allclose(gp.covariance(x) / scales, np.cov(values.T) / scales, atol=0.3)
     np.testing.assert_allclose(paths(x[[3, 1]]), values[:, [3, 1]], atol=1e-7)
@@ -65,12 +67,21 @@ def test_first_layer_on_a_mesh():
 )
 def test_layers_of_other_widths(kernels, monkeypatch):
     monkeypatch.setattr("geokern.models.training._MOST_STEPS", 1)
+    monkeypatch.setattr("geokern.models.training.Training._window", lambda *_: 10)
     t = np.arange(60)
     x = t if isinstance(kernels[0].space, gk.Graph) else np.column_stack([t, t + 5 * np.cos(t)])
     y = np.sin(t / 8) + 0.05 * np.random.default_rng(0).normal(size=60)
     gp = gk.DeepGP(kernels, 15, batch_size=30).fit(x, y)
     assert np.std(gp.predict(x).mean - y) < 0.2
     assert np.std(gp.sample(2, seed=0)(x) - y) < 0.35
+
+
+def test_a_middle_layer_starts_from_the_whole_range_of_sorted_points(monkeypatch):
+    monkeypatch.setattr("geokern.models.training.Training.train", lambda *_: None)
+    x = np.linspace(0, 10, 1000)
+    shuffled = np.random.default_rng(0).permutation(x)
+    fits = [gk.DeepGP([gk.Matern(LINE)] * 3, 8).fit(own, np.sin(own)) for own in (x, shuffled)]
+    assert fits[0].kernels[1].lengthscale == pytest.approx(fits[1].kernels[1].lengthscale, rel=0.3)
 
 
 def test_hidden_columns_follow_sums_and_selections():

@@ -96,6 +96,21 @@ def test_setting_a_hyperparameter_conditions_again_and_leaves_paths_alone():
     np.testing.assert_array_equal(paths(x), before)
 
 
+def test_setting_the_mean_conditions_again():
+    x, y = wave(30)
+    gp = gk.SparseGP(gk.Matern(LINE)).fit(x, y)
+    gp.mean = "zero"
+    assert gp.predict([1e3]).mean == pytest.approx(0, abs=1e-6)
+
+
+def test_starts_in_other_units_are_replaced():
+    x, y = wave(40)
+    given = gk.SparseGP(gk.Matern(LINE, lengthscale=1.0, variance=1.0), 8, noise_variance=0.1)
+    unset = gk.SparseGP(gk.Matern(LINE), 8)
+    bounds = [gp.fit(1e5 * x, 1e-5 * y).bound() for gp in (given, unset)]
+    assert bounds[0] == pytest.approx(bounds[1], abs=0.1)
+
+
 @pytest.mark.parametrize(
     "x, y", [([1.0], [2.0]), ([1.0, 2, 3], [2.0] * 3), ([1.0] * 2, [1.9, 2.1])]
 )
@@ -132,6 +147,7 @@ GRID = np.linspace(0, 10, 9)
 def make(request, monkeypatch):
     """These promises hold at every step of a fit, so a short one shows them."""
     monkeypatch.setattr("geokern.models.training._MOST_STEPS", 1)
+    monkeypatch.setattr("geokern.models.training.Training._window", lambda *_: 4)
     return MODELS[request.param]
 
 
@@ -177,6 +193,13 @@ def test_a_saved_model_predicts_samples_and_fits_as_before(make, tmp_path):
     np.testing.assert_array_equal(loaded.sample(3, seed=1)(GRID), gp.sample(3, seed=1)(GRID))
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(gp)).predict(x).std, gp.predict(x).std)
     assert loaded.fit(x, y).bound() == gp.fit(x, y).bound()
+
+
+def test_two_values_at_one_point_need_noise(make):
+    gp = make()
+    gp.noise_variance = 0.0
+    with pytest.raises(ValueError, match="observations 0 and 1"):
+        gp.freeze("noise_variance").fit([0.0, 0.0, 1.0], [0.0, 1.0, 2.0])
 
 
 def test_optimize_false_keeps_the_hyperparameters(make):

@@ -111,6 +111,25 @@ def test_poisson_gives_rates_per_exposure(scale):
     np.testing.assert_allclose(gp.sample(300, seed=0)(GRID).mean(axis=0), rate.mean, rtol=0.03)
 
 
+def test_exposure_at_every_node_goes_by_label():
+    kernel = gk.Matern(gk.Graph(np.eye(4, k=1) + np.eye(4, k=-1)))
+    gp = gk.VariationalGP(kernel, likelihood="poisson").fit([0, 3], [3, 6], optimize=False)
+    exposure = pd.Series([1.0, 10, 100, 1000])
+    for given in (exposure, exposure[::-1], exposure[[2, 0, 3, 1]], exposure[::-1].to_dict()):
+        np.testing.assert_allclose(gp.predict(exposure=given).mean, gp.predict().mean * exposure)
+    with pytest.raises(ValueError, match=r"exposure\[1\]"):
+        gp.predict(exposure={0: 1.0})
+    with pytest.raises(ValueError, match="exposure has no value for 1"):
+        gp.predict([0, 1], exposure={0: 1.0})
+
+
+def test_a_noise_set_on_a_classifier_is_refused():
+    gp = gk.VariationalGP(gk.Matern(LINE), likelihood="bernoulli")
+    gp.noise_variance = 0.1
+    with pytest.raises(ValueError, match="no noise_variance"):
+        gp.fit([0.0, 1.0], ["a", "b"])
+
+
 def test_a_classifier_freezes_without_a_noise():
     _, x = scattered(30)
     gp = gk.VariationalGP(gk.Matern(LINE), x[:5], "bernoulli").freeze().fit(x, x > 5)

@@ -1,0 +1,27 @@
+"""The scale of the observed values, and the noise that a fit starts from."""
+
+from typing import Any
+
+import numpy as np
+
+_NOISE_SHARE = 0.1
+_PLAUSIBLE_SHARES = 1e-7, 2.0  # above, it is in other units; below, too small for a slope to show
+
+
+def spread_of(values: np.ndarray, constant: bool) -> float:
+    """The variance that the kernel and the noise have to explain, beside any `constant` mean."""
+    square = float(np.mean(values**2))
+    spread = float(np.var(values, axis=0).mean()) if constant else square
+    return spread if spread > 1e-28 * square else square or 1.0
+
+
+def first_noise(given: Any, spread: float, learned: bool) -> Any:
+    """The `given` noise, or a share of `spread` in place of none or of an implausible start.
+
+    >>> first_noise(None, 50.0, False), first_noise(1e6, 50.0, True), first_noise(1e6, 50.0, False)
+    (5.0, 5.0, 1000000.0)
+    """
+    low, high = _PLAUSIBLE_SHARES
+    if given is None or (learned and not low * spread < given < high * spread):
+        return _NOISE_SHARE * spread
+    return given
