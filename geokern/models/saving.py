@@ -32,6 +32,7 @@ def save(model: Model, path: FilePath) -> None:
         raise ValueError(f"model is a {name}, which cannot be saved; use {', '.join(_MODELS)}")
     encoder = Encoder(describe)
     fields = {"type": name, "arguments": model._arguments(), "state": model._state()}
+    fields |= _noise_fields(model)
     header = {
         "format": _FORMAT,
         "version": _VERSION,
@@ -64,7 +65,20 @@ def load(path: FilePath, classes: Iterable[type] = ()) -> Any:
         fields = decoder.decode_fields(header["model"])
         model = _MODELS[fields["type"]](**fields["arguments"])
         model._restore(fields["state"])
+        if "noise_by_label" in fields:
+            import pandas as pd
+
+            labels, values = fields["noise_by_label"]
+            model._labelled_noise = pd.Series(values, pd.Index(labels, tupleize_cols=False))
     return model
+
+
+def _noise_fields(model: Model) -> dict[str, Any]:
+    """Noises that were given by label, so that a later fit matches them to its points again."""
+    noise: Any = model._labelled_noise
+    if noise is None or hasattr(noise.index, "step") or noise.index.dtype.kind not in "Oiuf":
+        return {}
+    return {"noise_by_label": [noise.index.tolist(), noise.to_numpy(float).ravel()]}
 
 
 def _by_name(classes: Any) -> dict[str, type]:

@@ -6,6 +6,7 @@ from datetime import date, datetime
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -248,3 +249,10 @@ model.save(sys.argv[1])
 """
     done = subprocess.run([sys.executable, "-c", script, path], capture_output=True, text=True)
     assert done.returncode and done.stdout == "writing\n" and path.read_bytes() == before
+
+
+def test_noises_given_by_label_still_go_by_label_in_a_later_fit(reloaded):
+    graph = gk.Graph(np.eye(3, k=1) + np.eye(3, k=-1), nodes=list("abc"))
+    gp = reloaded(gk.ExactGP(gk.Matern(graph), pd.Series([9.0, 0.2, 0.1], index=list("cba"))))
+    gp.fit(list("abc"), [1.0, 2.0, 4.0], optimize=False)
+    assert gp.noise_variance.tolist() == [0.1, 0.2, 9.0]
