@@ -26,6 +26,10 @@ class ExactPrediction(DefaultPredictionStrategy):
 
     _state: list | None = None
 
+    def __reduce__(self) -> tuple:
+        """Pickles as None, as GPyTorch copies it, so a loaded model conditions again."""
+        return type(None), ()
+
     def exact_prediction(
         self, test_mean: Tensor, test_test_covar: LinearOperator, test_train_covar: LinearOperator
     ) -> tuple[Tensor, LinearOperator]:

@@ -1,6 +1,7 @@
 """A stock GPyTorch ExactGP, on default settings, against geokern's own model and dense algebra."""
 
 import copy
+import pickle
 
 import gpytorch
 import numpy as np
@@ -208,6 +209,13 @@ def test_fantasies_and_copies_are_independent(sphere, count):
     kernel.lengthscale = 3.0
     np.testing.assert_allclose(fantasy(SOME).mean.detach(), expected[0], atol=1e-9)
     np.testing.assert_allclose(twin(SOME).mean.detach(), before[0], atol=1e-9)
+
+
+def test_a_model_that_has_predicted_can_be_pickled(sphere):
+    model = Exact(*observations(sphere, 120), scaled(to_gpytorch(KERNELS["modes"](sphere)), 2.0))
+    variance = model.results(SOME)[1]
+    loaded = pickle.loads(pickle.dumps(model))
+    np.testing.assert_allclose(loaded(SOME).variance.detach(), variance, atol=1e-9)
 
 
 def test_predictions_are_differentiable_in_euclidean_test_points():
