@@ -55,8 +55,8 @@ def _shape_slopes(leaf: Any, raw: Tensor, points: Tensor) -> Iterator[Tensor]:
     if leaf.rank is not None:
         basis = leaf.basis(points)
         return ((basis * change) @ basis.T for change in _tangents(leaf.weights(), raw))
-    if hasattr(leaf, "_form") and leaf.movable:
-        return _stationary_slopes(leaf._form(), raw, points)
+    if form := leaf.closed_form():
+        return _stationary_slopes(form, raw, points)
     return _tangents(leaf.gram(points, points), raw)
 
 

@@ -3,7 +3,7 @@
 from geokern.kernels.algebra import Product, Sum, View
 from geokern.kernels.base import Kernel
 from geokern.kernels.elementary import Constant, Linear, Periodic
-from geokern.kernels.leaf import Leaf
+from geokern.kernels.leaf import Hyperparameter, Leaf
 from geokern.kernels.matern import Heat, Matern
 from geokern.kernels.paths import Paths
 from geokern.kernels.spectral import SpectralKernel
@@ -11,6 +11,7 @@ from geokern.kernels.spectral import SpectralKernel
 __all__ = [
     "Constant",
     "Heat",
+    "Hyperparameter",
     "Kernel",
     "Leaf",
     "Linear",

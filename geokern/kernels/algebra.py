@@ -13,11 +13,12 @@ from torch import Tensor
 from geokern.kernels.base import Kernel
 from geokern.kernels.columns import select
 from geokern.kernels.leaf import Leaf
-from geokern.kernels.paths import Field, normal
+from geokern.kernels.paths import Field
+from geokern.kernels.stationary import draw_waves
 from geokern.spaces.numbers import positive_number
 
 _LARGEST_PRODUCT_RANK = 4096
-_PRODUCTS_PER_PATH = 64
+_WIDEST_WINDOW = 2048
 _HYPERPARAMETERS = ("lengthscale", "variance", "nu", "period")
 
 
@@ -51,9 +52,6 @@ class Composite(Kernel):
     def _each(self, method: str, first: Tensor, second: Tensor) -> Iterator[Tensor]:
         for (part, left), (_, right) in zip(self.split(first), self.split(second), strict=True):
             yield getattr(part, method)(left, left if second is first else right)
-
-    def _fields(self, fields: list[Field], points: Tensor) -> Iterator[Tensor]:
-        return (field(own) for field, (_, own) in zip(fields, self.split(points), strict=True))
 
     def locate(self, x: Any, encoded: bool = False) -> Tensor:
         located = [part.locate(x, encoded) for part in self.parts]
@@ -102,7 +100,10 @@ class Sum(Composite):
         return reduce(operator.add, self._each("paired", first, second))
 
     def _added(self, fields: list[Field]) -> Field:
-        return lambda points: reduce(operator.add, self._fields(fields, points))
+        return lambda points: reduce(
+            operator.add,
+            (field(own) for field, (_, own) in zip(fields, self.split(points), strict=True)),
+        )
 
     def convolve(self, sources: Tensor, values: Tensor) -> Field:
         return self._added([part.convolve(own, values) for part, own in self.split(sources)])
@@ -151,27 +152,34 @@ class Product(Composite):
     def paired(self, first: Tensor, second: Tensor) -> Tensor:
         return reduce(operator.mul, self._each("paired", first, second))
 
-    def _products(self, num: int, random: np.random.Generator) -> Field:
-        """Products of independent paths, which have the product's covariance."""
-        fields = [part.draw(num, random) for part in self.parts]
-        return lambda points: reduce(operator.mul, self._fields(fields, points))
-
-    def random_features(self, num: int, random: np.random.Generator) -> Field:
-        products = self._products(num, random)
-        return lambda points: products(points) / math.sqrt(num)
-
     def draw(self, num: int, random: np.random.Generator) -> Field:
-        """Each path mixes a sliding window of products of paths, to be close to Gaussian."""
+        """Each path adds a sliding window of products of the factors' paths, with random signs.
+
+        The stationary factors count as one. A product of `k` paths has the fourth moment `3ᵏ`, so
+        the window grows with `k` to keep the sum close to Gaussian.
+        """
         if self.rank is not None:
             return super().draw(num, random)
-        products = self._products(num + _PRODUCTS_PER_PATH - 1, random)
-        like = next(self.parameters())
-        mixture = normal(random, _PRODUCTS_PER_PATH, num, like) / math.sqrt(_PRODUCTS_PER_PATH)
+        others, waves, multiple, first = [], [], 1.0, 0
+        for part in self.parts:
+            (term, _), *more = terms(part)
+            inner, own = term[0], slice(first, first + part.width)
+            if not more and isinstance(inner, Leaf) and (form := inner.closed_form()):
+                waves.append((form, own))
+                multiple *= term.factor
+            else:
+                others.append((part, own))
+            first = own.stop
+        window = min(7 * 3 ** (len(others) + bool(waves)), _WIDEST_WINDOW) if others else 1
+        fields = [(part.draw(num + window - 1, random), own) for part, own in others]
+        if waves:
+            fields.append((draw_waves(waves, num + window - 1, random), slice(None)))
+        signs = next(self.parameters()).new_tensor(random.choice([-1.0, 1.0], (window, num)))
 
         def paths(points: Tensor) -> Tensor:
-            values = products(points)
-            terms = (values[:, lag : lag + num] * row for lag, row in enumerate(mixture))
-            return reduce(operator.add, terms)
+            values = reduce(operator.mul, (field(points[:, own]) for field, own in fields))
+            lagged = (values[:, lag : lag + num] * row for lag, row in enumerate(signs))
+            return reduce(operator.add, lagged) * math.sqrt(multiple / window)
 
         return paths
 

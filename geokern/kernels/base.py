@@ -115,7 +115,7 @@ class Kernel(torch.nn.Module, ABC):
         """Every hyperparameter in the data's units, prefixed by its part if there are several."""
         leaves = list(dict.fromkeys(self.leaves()))
         return {
-            (f"{type(leaf).__name__}[{index}].{name}" if leaves[1:] else name): getattr(leaf, name)
+            (f"{type(leaf).__name__}[{index}].{name}" if leaves[1:] else name): leaf.value(name)
             for index, leaf in enumerate(leaves)
             for name in leaf.names
         }

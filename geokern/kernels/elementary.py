@@ -9,7 +9,6 @@ from torch import Tensor
 
 from geokern.kernels.columns import row_count
 from geokern.kernels.leaf import Hyperparameter, Leaf
-from geokern.kernels.paths import Field
 from geokern.kernels.stationary import Stationary
 from geokern.spaces import Euclidean
 from geokern.spaces.numbers import real_array
@@ -45,7 +44,7 @@ class Periodic(Leaf):
         for name, value in (("lengthscale", lengthscale), ("period", period)):
             self.declare(name, value, np.ones(space.dim) if np.ndim(value) else 1.0)
 
-    def _form(self) -> Stationary:
+    def closed_form(self) -> Stationary:
         """The RBF kernel on a circle per coordinate, since a chord is `2 sin` of half its angle."""
         period, lengthscale = self.raw("period").exp(), self.raw("lengthscale").exp()
 
@@ -54,18 +53,6 @@ class Periodic(Leaf):
             return torch.cat([angles.cos() / lengthscale, angles.sin() / lengthscale], dim=-1)
 
         return Stationary(math.inf, self.raw("variance").exp(), embed)
-
-    def gram(self, first: Tensor, second: Tensor) -> Tensor:
-        return self._form().gram(first, second)
-
-    def paired(self, first: Tensor, second: Tensor) -> Tensor:
-        return self._form().paired(first, second)
-
-    def draw(self, num: int, random: np.random.Generator) -> Field:
-        return self._form().draw(num, self.width, random)
-
-    def random_features(self, num: int, random: np.random.Generator) -> Field:
-        return self._form().random_features(num, self.width, random)
 
     def search_step(self, name: str, points: Tensor) -> float:
         """A small change of period shifts the last cycle by a whole phase."""

@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 
 from geokern.kernels.base import Kernel
+from geokern.kernels.paths import Field
+from geokern.kernels.stationary import Stationary, Waves, draw_waves
 from geokern.spaces import Euclidean, Space
 from geokern.spaces.numbers import positive_array
 
@@ -23,7 +25,7 @@ class Hyperparameter:
         self.name = name
 
     def __get__(self, leaf: "Leaf | None", owner: type) -> Any:
-        return self if leaf is None else leaf.raw(self.name).detach().exp().cpu().numpy()[()]
+        return self if leaf is None else leaf.value(self.name)
 
     def __set__(self, leaf: "Leaf", value: Any) -> None:
         leaf.assign(self.name, value)
@@ -62,6 +64,10 @@ class Leaf(Kernel):
         """The logarithm of a hyperparameter: the tensor that optimisers move."""
         return getattr(self, f"log_{name}")
 
+    def value(self, name: str) -> Any:
+        """A hyperparameter in the data's units: a number, or an array."""
+        return self.raw(name).detach().exp().cpu().numpy()[()]
+
     def assign(self, name: str, value: Any) -> None:
         values, raw = positive_array(value, name), self.raw(name)
         if values.size != 1 and values.shape != raw.shape:
@@ -78,7 +84,7 @@ class Leaf(Kernel):
     def suggest(self, name: str, value: Any) -> None:
         """Start a free hyperparameter here, unless it was given a value in plausible units."""
         low, high = _PLAUSIBLE[name]
-        ratio = self.raw(name).detach().exp().cpu().numpy() / value
+        ratio = self.value(name) / value
         implausible = self.raw(name).requires_grad and ((ratio < low) | (ratio > high)).any()
         if self.is_unset(name) or implausible:
             self.assign(name, value)
@@ -91,7 +97,7 @@ class Leaf(Kernel):
 
     def search_range(self, name: str, points: Tensor) -> tuple[Any, Any]:
         """The lowest and highest values of a hyperparameter that a fit at `points` tries."""
-        value = self.raw(name).detach().exp().cpu().numpy()
+        value = self.value(name)
         return value * math.exp(-25), value * math.exp(25)
 
     def search_step(self, name: str, points: Tensor) -> float:
@@ -111,13 +117,35 @@ class Leaf(Kernel):
             return x.to(self.device, torch.float64).reshape(points.shape)
         return torch.tensor(np.ascontiguousarray(points), device=self.device)
 
+    def closed_form(self) -> Stationary | None:
+        """The kernel at its present hyperparameters, if it is a stationary formula."""
+        return None
+
+    def gram(self, first: Tensor, second: Tensor) -> Tensor:
+        form = self.closed_form()
+        return form.gram(first, second) if form else super().gram(first, second)
+
+    def paired(self, first: Tensor, second: Tensor) -> Tensor:
+        form = self.closed_form()
+        return form.paired(first, second) if form else super().paired(first, second)
+
+    def draw(self, num: int, random: np.random.Generator) -> Field:
+        if form := self.closed_form():
+            return draw_waves([(form, slice(0, self.width))], num, random)
+        return super().draw(num, random)
+
+    def random_features(self, num: int, random: np.random.Generator) -> Field:
+        if form := self.closed_form():
+            return Waves([(form, slice(0, self.width))], num, random)
+        return super().random_features(num, random)
+
     @property
     def movable(self) -> bool:
         """Whether the kernel is defined, and differentiable, wherever its located points move."""
         return isinstance(self.space, Euclidean)
 
     def _settings(self) -> dict[str, Any]:
-        return {name: self.raw(name).detach().exp().cpu().numpy() for name in self.names[::-1]}
+        return {name: self.value(name) for name in self.names[::-1]}
 
     def __repr__(self) -> str:
         style: Any = {"all": lambda number: f"{number:.4g}"}

@@ -3,11 +3,9 @@
 import math
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from geokern.kernels.paths import Field
 from geokern.kernels.spectral import SpectralKernel
 from geokern.kernels.stationary import Stationary
 from geokern.spaces import Euclidean, Space
@@ -27,8 +25,6 @@ class Matern(SpectralKernel):
         ard: One lengthscale per coordinate, on Euclidean space.
         learn_nu: Fit `nu` too, on a mesh, graph or point cloud.
     """
-
-    has_closed_form = True
 
     def __init__(
         self,
@@ -71,27 +67,13 @@ class Matern(SpectralKernel):
     def decays_smoothly(self) -> bool:
         return type(self).log_spectrum is Matern.log_spectrum
 
-    def _form(self) -> Stationary:
+    def closed_form(self) -> Stationary | None:
+        if not self.movable:
+            return None
         lengthscale = self.raw("lengthscale").exp()
         return Stationary(
             self.nu, self.raw("variance").exp(), lambda x, origin: (x - origin) / lengthscale
         )
-
-    def gram(self, first: Tensor, second: Tensor) -> Tensor:
-        return self._form().gram(first, second) if self.movable else super().gram(first, second)
-
-    def paired(self, first: Tensor, second: Tensor) -> Tensor:
-        return self._form().paired(first, second) if self.movable else super().paired(first, second)
-
-    def draw(self, num: int, random: np.random.Generator) -> Field:
-        if self.movable:
-            return self._form().draw(num, self.width, random)
-        return super().draw(num, random)
-
-    def random_features(self, num: int, random: np.random.Generator) -> Field:
-        if self.movable:
-            return self._form().random_features(num, self.width, random)
-        return super().random_features(num, random)
 
     def search_range(self, name: str, points: Tensor) -> tuple[Any, Any]:
         return (0.1, 50.0) if name == "nu" else super().search_range(name, points)

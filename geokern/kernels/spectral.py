@@ -35,7 +35,6 @@ class SpectralKernel(Leaf):
 
     lengthscale = Hyperparameter()
     space: Space
-    has_closed_form = False
 
     def __init__(
         self,
@@ -72,7 +71,7 @@ class SpectralKernel(Leaf):
                 raise ValueError(
                     f"ard, or a vector lengthscale, needs Euclidean space, got {self.space!r}"
                 )
-        elif self.modes is None and not self.has_closed_form:
+        elif self.modes is None and not self.decays_smoothly:
             raise ValueError(f"{type(self).__name__} needs modes= on {self.space!r}, and bounds")
         elif self.modes is not None and self.space.bounds is None:
             raise ValueError(f"modes={self.modes} needs bounds, and {self.space!r} has none")
@@ -83,7 +82,7 @@ class SpectralKernel(Leaf):
 
     @property
     def decays_smoothly(self) -> bool:
-        """Whether `f` is known to be as smooth as a Matérn spectrum, with no peaks or edges."""
+        """Whether `f` is a Matérn spectrum, which has no peaks and has a closed form."""
         return False
 
     def log_shape(self, eigenvalues: np.ndarray) -> Tensor:

@@ -21,6 +21,7 @@ SMALLEST_NOISE = 1e-10
 
 _LADDER = np.log([1 / 16, 1 / 4, 4, 16])
 _NOISE_LADDER = np.log([1e-4, 1e-2, 10])
+_PLATEAU_EXITS = np.array([1e-4, 1e-3, 1e-2])  # of the data's variance
 _LADDER_SECONDS = 0.1
 _NOISE_REACH = math.log(50)
 _MOST_STEPS = 200
@@ -127,8 +128,11 @@ class Search:
                 ]
                 for slot, offsets in rungs + [(slice(-1, None), _NOISE_LADDER)] * self.learn_noise:
                     run.try_offsets(slot, offsets, low, high)
+            descend = run.follow_gradient if solver.has_gradient else run.fit_quadratics
             if len(low):
-                (run.follow_gradient if solver.has_gradient else run.fit_quadratics)(low, high)
+                descend(low, high)
+            if self.learn_noise and run.escape_plateau(low, high):
+                descend(low, high)
         finally:
             if run.best is not None:
                 self.move(run.best)
@@ -205,6 +209,15 @@ class _Run:
             position[slot] += offset
             with suppress(UnstableError):
                 self.value(position.clip(low, high))
+
+    def escape_plateau(self, low: np.ndarray, high: np.ndarray) -> bool:
+        """Try more noise. Near zero the slope in its logarithm vanishes, even if more would help."""
+        assert self.best is not None
+        before, spread = self.lowest, float(self.search.values.var(dim=0, correction=0).mean())
+        offsets = np.log(_PLATEAU_EXITS * max(spread, 1e-300) / self.scale) - self.best[-1]
+        if offsets[1] > 0:
+            self.try_offsets(slice(-1, None), offsets[offsets > 1], low, high)
+        return self.lowest < before - 1e-4
 
     def follow_gradient(self, low: np.ndarray, high: np.ndarray) -> None:
         """L-BFGS-B, with the objective scaled so that its first step is at most 1."""

@@ -28,8 +28,9 @@ class Graph(DiscreteSpace):
     Attributes:
         nodes: The labels in the order of whole-graph arrays, sorted if all are integers.
 
-    >>> Graph([[0, 2], [2, 0]], nodes=["quay", "mill"]).encode(["mill"])
-    array([1])
+    Examples:
+        >>> Graph([[0, 2], [2, 0]], nodes=["quay", "mill"]).encode(["mill"])
+        array([1])
     """
 
     dimension = 0

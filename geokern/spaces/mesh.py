@@ -30,8 +30,9 @@ class Mesh(DiscreteSpace):
         max_distance: How far from the surface a position may be. By default, 2% of the bounding
             diagonal or two local edges, whichever is more.
 
-    >>> Mesh([[0, 0, 0], [1, 0, 0], [0, 1, 0], [1, 1, 0]], [[0, 1, 2], [1, 3, 2]])
-    Mesh(4 vertices, 2 faces)
+    Examples:
+        >>> Mesh([[0, 0, 0], [1, 0, 0], [0, 1, 0], [1, 1, 0]], [[0, 1, 2], [1, 3, 2]])
+        Mesh(4 vertices, 2 faces)
     """
 
     width = 6  # three rows of the Laplacian, then their barycentric weights

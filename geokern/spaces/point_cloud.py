@@ -23,8 +23,9 @@ class PointCloud(DiscreteSpace):
         points: Coordinates `(n, 3)`, or `(n, 2)` in the plane.
         neighbors: How many nearest points the surface around each point is built from.
 
-    >>> PointCloud([[0, 0], [1, 0], [0, 1], [1, 1], [1, 1]])
-    PointCloud(5 points, 4 distinct)
+    Examples:
+        >>> PointCloud([[0, 0], [1, 0], [0, 1], [1, 1], [1, 1]])
+        PointCloud(5 points, 4 distinct)
     """
 
     def __init__(self, points: Any, neighbors: int = 30):

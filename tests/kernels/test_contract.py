@@ -1,6 +1,8 @@
 """What must hold for every kernel, on every kind of space, however it is composed."""
 
 import copy
+import functools
+import operator
 import pickle
 
 import numpy as np
@@ -152,3 +154,13 @@ def test_runs_on_cuda(kernel, x):
     for found, wanted in zip((kernel(x), kernel.sample(2, seed=0)(x)), expected, strict=True):
         assert found.is_cuda
         torch.testing.assert_close(found.cpu(), wanted)
+
+
+@pytest.mark.parametrize(
+    ("names", "power"), [(["heat"], 9), (["cloud"], 3), (["graph", "heat", "periodic"], 1)]
+)
+@torch.no_grad()
+def test_paths_of_products_are_close_to_gaussian(names, power, x):
+    kernel = functools.reduce(operator.mul, (LEAVES[name]() for name in names)) ** power
+    scores = kernel.sample(3000, seed=0)(x) / kernel.diag(x).sqrt()
+    assert (scores**4).mean().item() == pytest.approx(3, abs=0.6)

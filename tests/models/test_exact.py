@@ -256,3 +256,12 @@ def test_a_fitted_model_goes_to_another_process():
 def test_conflicting_values_without_noise_are_refused():
     with pytest.raises(ValueError, match="observations 0 and 2 give one point different values"):
         gk.ExactGP(gk.Matern(LINE), 0).freeze("noise_variance").fit([1, 2, 1], [1, 2, 3])
+
+
+def test_the_search_does_not_rest_where_the_noise_has_no_slope():
+    roads, table = gk.Graph.load("data/roads_edges.csv"), pd.read_csv("data/roads_observations.csv")
+    free, frozen = gk.ExactGP(gk.Matern(roads)), gk.ExactGP(gk.Matern(roads), 0.7)
+    best = (
+        frozen.freeze("noise_variance").fit(table["node"], table["speed"]).log_marginal_likelihood()
+    )
+    assert free.fit(table["node"], table["speed"]).log_marginal_likelihood() > best - 0.01

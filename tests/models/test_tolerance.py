@@ -90,11 +90,12 @@ def test_a_fit_that_travels_far_ends_at_the_dense_maximum(grid, options):
     y = np.sin(seen // 64 / 20) * np.cos(seen % 64 / 15) + 0.01 * random.standard_normal(300)
     gp = gk.ExactGP(gk.Matern(graph, lengthscale=2, **options)).fit(seen, y)
 
-    def dense(stretch):
+    def dense(stretch, louder=1):
         weights = reference.matern_weights(values, gp.kernel.nu, stretch * gp.kernel.lengthscale, 0)
         matrix = (vectors[seen] * weights / weights.mean()) @ vectors[seen].T * gp.kernel.variance
-        return reference.posterior(matrix, np.arange(300), y, gp.noise_variance).log_likelihood
+        return reference.posterior(
+            matrix, np.arange(300), y, louder * gp.noise_variance
+        ).log_likelihood
 
     assert gp.log_marginal_likelihood() == pytest.approx(dense(1), abs=0.5)
-    assert dense(1) > max(dense(0.9), dense(1.1))
-    assert gp.noise_variance == pytest.approx(1e-4, rel=0.3)
+    assert dense(1) > max(dense(0.9), dense(1.1), dense(1, 0.8), dense(1, 1.2))
