@@ -54,7 +54,7 @@ class Waves:
     ) -> None:
         count, power = (num + 1) // 2, 1 + 2 / len(factors)
         like, shares = factors[0][0].variance, np.full(count, 2 / num)
-        self._factors = []
+        self._factors: list[tuple[Stationary, slice, Tensor]] = []
         for form, columns in factors:
             dimension = form.embed(like.new_zeros(1, columns.stop - columns.start), 0.0).shape[1]
             sobol = torch.quasirandom.SobolEngine(dimension + 1, True, int(random.integers(2**62)))

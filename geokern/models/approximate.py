@@ -14,7 +14,7 @@ from torch import Tensor
 from geokern.kernels import Kernel
 from geokern.kernels.base import generator
 from geokern.kernels.paths import Field
-from geokern.models.base import Model, to_numpy
+from geokern.models.base import Model, one_of, to_numpy
 from geokern.models.bound import Data
 from geokern.models.collapsed import CollapsedSearch, unset_lengthscales
 from geokern.models.fingerprint import fingerprint
@@ -25,12 +25,6 @@ from geokern.models.starting import first_noise, spread_of
 from geokern.spaces.numbers import whole_number
 
 _STARTING_POINTS = 100
-
-
-def one_of(value: Any, name: str, choices: tuple[str, ...]) -> str:
-    if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{name} is {value!r}; give one of {', '.join(map(repr, choices))}")
-    return value
 
 
 def _count(inducing: int | Tensor) -> int:

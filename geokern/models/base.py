@@ -28,6 +28,12 @@ class Summary(str):
         return str(self)
 
 
+def one_of(value: Any, name: str, choices: tuple[str, ...]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} is {value!r}; give one of {', '.join(map(repr, choices))}")
+    return value
+
+
 def to_numpy(values: Tensor) -> np.ndarray:
     return values.detach().cpu().numpy()
 

@@ -9,16 +9,17 @@ from torch import Tensor
 
 from geokern.kernels import Kernel
 from geokern.kernels.paths import Field
-from geokern.models.base import Model, snapshot, to_numpy
+from geokern.models.base import Model, one_of, to_numpy
+from geokern.models.fingerprint import fingerprint
 from geokern.models.likelihood import Likelihood
 from geokern.models.observations import checked_noise, checked_values, in_order_of, refuse_conflicts
 from geokern.models.prediction import Prediction
 from geokern.models.search import SMALLEST_NOISE, Search
 from geokern.models.solvers.choice import METHODS, choose_solver
 from geokern.models.solvers.contract import Problem, UnstableError, varying_variance
+from geokern.models.starting import first_noise, spread_of
 from geokern.progress import progress
 
-_STARTING_NOISE = 0.1  # of the data's variance
 _MOST_RUNS = 12
 
 
@@ -42,15 +43,8 @@ class ExactGP(Model):
         method: str = "auto",
     ) -> None:
         super().__init__(kernel, noise_variance)
-        for name, value, choices in (
-            ("mean", mean, ("constant", "zero")),
-            ("method", method, METHODS),
-        ):
-            if value not in choices:
-                raise ValueError(
-                    f"{name} is {value!r}; give one of {', '.join(map(repr, choices))}"
-                )
-        self.mean, self.method = mean, method
+        self.mean = one_of(mean, "mean", ("constant", "zero"))
+        self.method = one_of(method, "method", METHODS)
         self._posterior: _Posterior | None = None
 
     def fit(self, x: Any, y: Any, optimize: bool = True, seed: int = 0) -> Self:
@@ -64,16 +58,17 @@ class ExactGP(Model):
         """
         points = self.kernel.locate(x).detach()
         values = checked_values(in_order_of(x, y), len(points))
-        noise = self._starting_noise(x, len(points), optimize)
-        if noise is None:
-            noise = _STARTING_NOISE * self._spread(values)
-        elif not (optimize and self._learn_noise and not np.ndim(noise)):
-            refuse_conflicts(to_numpy(points), values, noise)
+        given = self._starting_noise(x, len(points), optimize)
+        learn_noise = bool(optimize and self._learn_noise and not np.ndim(given))
+        spread = spread_of(values, self.mean == "constant")
+        noise = first_noise(given, spread, learn_noise)
+        refuse_conflicts(to_numpy(points), values, noise)
         # A fit that fails or is interrupted leaves the model as it was.
         kernel, restart, steps = self.kernel.copy(), self._restart.copy(), self._steps
         if optimize:
             restart.rewind(kernel)
-            noise, steps = self._optimise(kernel, points, values, noise)
+            kernel.start(points, spread)
+            noise, steps = self._optimise(kernel, points, values, noise, learn_noise)
             restart.record(kernel)
         posterior = _Posterior(kernel, points, values, noise, self.mean, self.method)
         self.kernel.load_state_dict(kernel.state_dict())
@@ -81,21 +76,10 @@ class ExactGP(Model):
         self._restart, self._steps, self._posterior = restart, steps, posterior
         return self
 
-    def _spread(self, values: np.ndarray) -> float:
-        """The variance that the kernel and the noise have to explain."""
-        square = float(np.mean(values**2))
-        spread = square if self.mean == "zero" else float(np.var(values, axis=0).mean())
-        return spread if spread > 1e-28 * square else square or 1.0
-
     def _optimise(
-        self, kernel: Kernel, points: Tensor, values: np.ndarray, noise: Any
+        self, kernel: Kernel, points: Tensor, values: np.ndarray, noise: Any, learn_noise: bool
     ) -> tuple[Any, list[dict[str, float]]]:
         """Search with one solver at a time, choosing again until the choice stands."""
-        spread, survey = self._spread(values), True
-        kernel.start(points, spread)
-        learn_noise = self._learn_noise and not np.ndim(noise)
-        if learn_noise and not 1e-7 * spread < noise < 2 * spread:
-            noise = _STARTING_NOISE * spread  # in other units, or too small for a slope to show
         problem = _problem(kernel, points, noise, fitting=True)
         columns = points.new_tensor(values.reshape(len(values), -1))
         search = Search(
@@ -109,16 +93,15 @@ class ExactGP(Model):
         )
         failed: dict[str, str] = {}
         with progress("fitting") as bar:
-            for _ in range(_MOST_RUNS):
+            for run in range(_MOST_RUNS):
                 solver = choose_solver(problem.at(search.noise), self.method, failed)
                 try:
-                    held = search.run(solver, bar, survey)
+                    held = search.run(solver, bar, survey=run == len(failed))
                 except UnstableError as error:
                     failed[solver.name] = str(error)
                     continue
                 if not held and solver.serves(search.noise):
                     break
-                survey = False
                 del solver
         return search.noise if learn_noise else noise, search.steps
 
@@ -126,9 +109,8 @@ class ExactGP(Model):
     def _fit(self) -> "_Posterior":
         """The posterior, conditioned again if the hyperparameters were set since it was."""
         self._require_fit()
-        if self._posterior is None or not self._posterior.is_for(
-            self.kernel, self._noise, self.mean, self.method
-        ):
+        source = fingerprint([self.kernel], self._noise, self.mean, self.method)
+        if self._posterior is None or self._posterior.source != source:
             if self._noise is None:
                 raise ValueError("noise_variance is None; give it a value, or fit again")
             noise = checked_noise(self._noise, len(self.values))
@@ -223,7 +205,7 @@ class _Posterior:
     def __init__(
         self, kernel: Kernel, points: Tensor, values: np.ndarray, noise: Any, mean: str, method: str
     ) -> None:
-        self._source = self._fingerprint(kernel, noise, mean, method)
+        self.source = fingerprint([kernel], noise, mean, method)
         problem = _problem(kernel.copy(), points, noise, fitting=False)
         self.noise = problem.noise * problem.shape
         self.values = points.new_tensor(values.reshape(len(values), -1))
@@ -237,11 +219,3 @@ class _Posterior:
             except UnstableError as error:
                 failed[self.solver.name] = str(error)
         self.signal = self.solver.smooth(self.values - self.likelihood.level)
-
-    @staticmethod
-    def _fingerprint(kernel: Kernel, noise: Any, *options: str) -> tuple:
-        smoothness = [getattr(leaf, "nu", None) for leaf in kernel.leaves()]
-        return snapshot(kernel), smoothness, np.asarray(noise).tobytes(), options
-
-    def is_for(self, kernel: Kernel, noise: Any, *options: str) -> bool:
-        return self._source == self._fingerprint(kernel, noise, *options)

@@ -211,7 +211,7 @@ class _Run:
                 self.value(position.clip(low, high))
 
     def escape_plateau(self, low: np.ndarray, high: np.ndarray) -> bool:
-        """Try more noise. Near zero the slope in its logarithm vanishes, even if more would help."""
+        """Try more noise. Near zero the slope in its logarithm vanishes, though more may help."""
         assert self.best is not None
         before, spread = self.lowest, float(self.search.values.var(dim=0, correction=0).mean())
         offsets = np.log(_PLATEAU_EXITS * max(spread, 1e-300) / self.scale) - self.best[-1]

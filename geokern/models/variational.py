@@ -10,8 +10,8 @@ from torch import Tensor
 from geokern.kernels import Kernel
 from geokern.kernels.paths import Field
 from geokern.models import classes
-from geokern.models.approximate import ApproximateModel, Fit, Task, one_of
-from geokern.models.base import to_numpy
+from geokern.models.approximate import ApproximateModel, Fit, Task
+from geokern.models.base import one_of, to_numpy
 from geokern.models.bound import Data
 from geokern.models.collapsed import WARM_UP_SIZE, CollapsedSearch
 from geokern.models.observations import checked_values, in_order_of

@@ -101,7 +101,8 @@ def _items(x: Any) -> list:
     if hasattr(x, "iloc"):
         return x.to_numpy(dtype=object).tolist()
     if hasattr(x, "__array__"):
-        return np.atleast_1d(plain_array(x, "x")).tolist()
+        array = np.atleast_1d(plain_array(x, "x"))
+        return list(array) if array.dtype.kind == "M" else array.tolist()
     return list(x) if isinstance(x, Iterable) and not isinstance(x, str | bytes) else [x]
 
 
@@ -109,6 +110,8 @@ def _key(label: Any) -> Any:
     """A label in plain Python types, with a row of an array as a tuple."""
     if type(label) in (int, str):
         return label
+    if isinstance(label, np.datetime64):  # nanoseconds would come out as a bare integer
+        return label.astype("datetime64[us]").item()
     if hasattr(label, "tolist"):
         label = label.tolist()
     return tuple(map(_key, label)) if type(label) in (list, tuple) else label

@@ -164,3 +164,10 @@ def test_a_dataframe_keeps_its_labels_however_it_was_read():
 def test_a_table_of_nodes_gives_its_coordinates_and_not_its_labels():
     table = pd.DataFrame({"Node": [1, 0], "y": [5.0, 6.0], "x": [7.0, 8.0], "size": [3, 4]})
     assert Graph([[0, 1], [1, 0]], positions=table).positions.tolist() == [[8, 6], [7, 5]]
+
+
+def test_dates_stay_dates_as_labels():
+    days = np.array(["2020-01-02", "2020-01-01"], dtype="datetime64[ns]")
+    graph = Graph([[0, 1], [1, 0]], nodes=days)
+    assert [node.day for node in graph.nodes] == [2, 1]
+    assert graph.encode(days[::-1]).tolist() == [1, 0]
