@@ -1,8 +1,8 @@
 """The tables of the documentation: which sides each row compares, and how it is shown."""
 
-from benchmarks.harness import measure, ratio, seconds, table
+import math
 
-_PATIENCE = 600  # seconds after which the peer is stopped on a graph
+from benchmarks.harness import measure, ratio, seconds, table
 
 
 def eigenpairs() -> str:
@@ -47,7 +47,7 @@ def _fit_row(job: str, ours: dict, peer: dict | None) -> dict:
 def _cortex(name: str, count: int, more: int | None = None) -> str:
     jobs = [(count, None), (count, 1.5)] + [(more, None)] * bool(more)
     ours = [measure("whole.cortex_ours", name, *job) for job in jobs]
-    peer = measure("whole.cortex_peer", name, count)
+    peer = measure("whole.cortex_peer", name, count, limit=max(300, round(45 * ours[0]["seconds"])))
     return table(
         [
             _fit_row(f"{seen:,} observed, ν = {nu or 1}", own, peer if seen == count else None)
@@ -69,9 +69,7 @@ def graphs() -> str:
     social, free = (
         measure("whole.graph_ours", name, 2000) for name in ("musae_facebook", "scale-free")
     )
-    peer = measure(
-        "whole.graph_peer", "musae_facebook", 2000, limit=min(_PATIENCE, 12 * social["seconds"])
-    )
+    peer = measure("whole.graph_peer", "musae_facebook", 2000, limit=round(12 * social["seconds"]))
     rows = []
     for name, ours, lengthscale, beside in (
         (
@@ -113,11 +111,15 @@ def graphs() -> str:
 
 def euclidean() -> str:
     rows = []
-    for case in ("clean", "gap", "gap and noise", "Boston"):
-        ours, peer = (measure(f"euclidean.regression_{side}", case) for side in ("ours", "peer"))
+    kriging = [(case, nu) for nu in (2.5, math.inf) for case in ("clean", "gap", "gap and noise")]
+    for case, nu in [*kriging, ("Boston", 2.5)]:
+        ours, peer = (
+            measure(f"euclidean.regression_{side}", case, nu) for side in ("ours", "peer")
+        )
         rows.append(
             {
-                "job": "Boston, Matérn 5/2 with ARD" if case == "Boston" else f"kriging, {case}",
+                "job": "Boston, with ARD" if case == "Boston" else f"kriging, {case}",
+                "kernel": "Matérn 5/2" if nu == 2.5 else "RBF",
                 "geokern": seconds(ours),
                 "scikit-learn": seconds(peer),
                 "ratio": ratio(peer, ours),
@@ -176,7 +178,7 @@ def _worst(cells: list[dict]) -> str:
     kernel, mean, deviation = (
         max(own[key] for own in cells) for key in ("kernel", "mean", "deviation")
     )
-    return f"kernel {kernel:.2%}, mean {mean:.3f} deviations, deviation {deviation:.2%}"
+    return f"kernel {kernel:.3%}, mean {mean:.4f} deviations, deviation {deviation:.3%}"
 
 
 def sweep() -> str:

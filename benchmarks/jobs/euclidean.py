@@ -33,26 +33,25 @@ def _boston() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return table[:, :-1], table[:, -1], table[:, :-1]
 
 
-def regression_ours(case: str) -> dict:
+def regression_ours(case: str, nu: float) -> dict:
     x, y, wanted = _boston() if case == "Boston" else _ripple(case)
     space = gk.Euclidean(x.shape[1])
 
     def job() -> dict:
-        gp = gk.ExactGP(gk.Matern(space, ard=True) if case == "Boston" else gk.Heat(space)).fit(
-            x, y
-        )
+        gp = gk.ExactGP(gk.Matern(space, nu, ard=case == "Boston")).fit(x, y)
         gp.predict(wanted)
         return {"likelihood": gp.log_marginal_likelihood(), "noise": gp.noise_variance**0.5}
 
     return _median(job)
 
 
-def regression_peer(case: str) -> dict:
+def regression_peer(case: str, nu: float) -> dict:
     from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
     warnings.simplefilter("ignore")  # it reports each hyperparameter that ends on a bound
     x, y, wanted = _boston() if case == "Boston" else _ripple(case)
-    shape = kernels.Matern(np.ones(13), nu=2.5) if case == "Boston" else kernels.RBF()
+    lengthscale = np.ones(13) if case == "Boston" else 1.0
+    shape = kernels.RBF(lengthscale) if np.isinf(nu) else kernels.Matern(lengthscale, nu=nu)
 
     def job() -> dict:
         gp = GaussianProcessRegressor(1.0 * shape + kernels.WhiteKernel()).fit(x, y)

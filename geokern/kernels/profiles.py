@@ -23,7 +23,7 @@ def matern_profile(nu: float, squared: Tensor, sloped: bool) -> tuple[Tensor, Te
     is given as 0 there, which is right for every derivative of `k(x, x)`.
     """
     if math.isinf(nu):
-        value = squared.mul_(-0.5).exp_()
+        value = squared.mul_(-0.5).clamp_(min=-200).exp_()  # subnormal numbers are slow
         return value, value * -0.5 if sloped else None
     if nu > _MIXTURE_FROM:
         return _gamma_mixture(nu, squared)

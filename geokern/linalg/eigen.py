@@ -35,10 +35,21 @@ def lowest_eigenpairs(spectrum: Spectrum, count: int) -> Pairs:
     return values, vectors
 
 
+def largest_dense(spectrum: Spectrum, count: int) -> float:
+    """The size of a connected part up to which all its eigenpairs cost less than `count` of them.
+
+    Slices cost the same for each pair, so on a large part they win until nearly all are wanted.
+    """
+    largest = max(_TINY_PART, 6 * count)
+    if min(largest, spectrum.size) > SMALL_SPACE and spectrum.pattern is not None:
+        return max(SMALL_SPACE, 1.25 * count)
+    return largest
+
+
 def _by_parts(spectrum: Spectrum, count: int) -> Iterator[tuple[np.ndarray, Pairs]]:
     """Rows and eigenpairs of each part that is cheap to decompose, then of the rest together."""
     sizes = np.bincount(spectrum.parts)
-    dense = sizes <= max(_TINY_PART, 6 * count)
+    dense = sizes <= largest_dense(spectrum, count)
     order, ends = np.argsort(spectrum.parts, kind="stable"), np.cumsum(sizes)
     grouped = spectrum.matrix[order][:, order] if dense.any() else spectrum.matrix
     for size, end in zip(sizes[dense], ends[dense], strict=True):

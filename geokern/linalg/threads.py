@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 
 import joblib
@@ -33,12 +33,17 @@ def count() -> int:
     )
 
 
+def quiet_blas() -> AbstractContextManager:
+    """Keep NumPy's and SciPy's BLAS on one thread, as its idle threads spin against torch's."""
+    return _blas().limit(limits=1)
+
+
 @contextmanager
 def single() -> Iterator[None]:
     """Keep this thread's work, and BLAS, on one core, and then restore the user's setting."""
     before, _local.busy = getattr(_local, "busy", False), True
     try:
-        with _blas().limit(limits=1):
+        with quiet_blas():
             yield
     finally:
         _local.busy = before

@@ -10,6 +10,7 @@ from scipy import optimize
 from torch import Tensor
 
 from geokern.kernels import Kernel
+from geokern.linalg.threads import quiet_blas
 from geokern.models.base import history_row, to_numpy
 from geokern.models.bound import Bound, Data
 from geokern.models.inducing import Inducing, choose, some_of
@@ -174,15 +175,16 @@ class CollapsedSearch:
             if peaks[-1] - peaks[-4] < gain * data.values.shape[1]:
                 raise StopIteration
 
-        optimize.minimize(
-            objective,
-            start,
-            jac=True,
-            method="L-BFGS-B",
-            bounds=vector.bounds(),
-            options={"gtol": 1e-3 / -scale, "ftol": 0, "maxfun": _MOST_STEPS, "maxls": 8},
-            callback=stop_when_stalled,
-        )
+        with quiet_blas():
+            optimize.minimize(
+                objective,
+                start,
+                jac=True,
+                method="L-BFGS-B",
+                bounds=vector.bounds(),
+                options={"gtol": 1e-3 / -scale, "ftol": 0, "maxfun": _MOST_STEPS, "maxls": 8},
+                callback=stop_when_stalled,
+            )
         vector.move(best)
 
     def _record(self, value: float) -> None:

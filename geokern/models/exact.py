@@ -158,18 +158,18 @@ class ExactGP(Model):
 
     def _moments(self, points: Tensor) -> tuple[Tensor, Tensor]:
         fit = self._fit
-        mean = fit.likelihood.level + fit.signal(points)
+        signal, variance = fit.predictor(points)
+        mean = fit.likelihood.level + signal
         shape = len(points), *self.values.shape[1:]
-        return mean.reshape(shape), fit.solver.variance(points)[:, None].expand_as(mean).reshape(
-            shape
-        )
+        return mean.reshape(shape), variance[:, None].expand_as(mean).reshape(shape)
 
     def _draw(self, num: int, random: np.random.Generator) -> Field:
         fit, signals = self._fit, self.values.shape[1:]
+        signal = fit.solver.smooth(fit.centred)
         errors = fit.solver.errors(num * math.prod(signals), random)
 
         def paths(points: Tensor) -> Tensor:
-            mean = (fit.likelihood.level + fit.signal(points))[:, None]
+            mean = (fit.likelihood.level + signal(points))[:, None]
             values = mean + errors(points).unflatten(1, (num, -1))
             return values.reshape(len(points), num, *signals)
 
@@ -218,4 +218,5 @@ class _Posterior:
                 break
             except UnstableError as error:
                 failed[self.solver.name] = str(error)
-        self.signal = self.solver.smooth(self.values - self.likelihood.level)
+        self.centred = self.values - self.likelihood.level
+        self.predictor = self.solver.predictor(self.centred)

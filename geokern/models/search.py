@@ -1,7 +1,8 @@
 """Maximising the marginal likelihood over the hyperparameters, with one solver."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -12,6 +13,7 @@ from tqdm import tqdm
 
 from geokern.kernels import Kernel
 from geokern.kernels.filtered import shape_reach
+from geokern.linalg.threads import quiet_blas
 from geokern.models.base import history_row
 from geokern.models.likelihood import Likelihood
 from geokern.models.solvers.contract import Solver, UnstableError
@@ -19,9 +21,10 @@ from geokern.models.solvers.contract import Solver, UnstableError
 SMALLEST_NOISE = 1e-10
 """Of the kernel's variance: rounding in a Cholesky factor is not far below it."""
 
-_LADDER = np.log([1 / 16, 1 / 4, 4, 16])
-_NOISE_LADDER = np.log([1e-4, 1e-2, 10])
+_LADDER = np.log([1 / 4, 1 / 16]), np.log([4, 16])
+_NOISE_LADDER = np.log([1e-2, 1e-4]), np.log([10])
 _PLATEAU_EXITS = np.array([1e-4, 1e-3, 1e-2])  # of the data's variance
+_HOPELESS = 30.0  # in log likelihood
 _LADDER_SECONDS = 0.1
 _NOISE_REACH = math.log(50)
 _MOST_STEPS = 200
@@ -126,8 +129,8 @@ class Search:
                 rungs = [
                     (s, _LADDER) for raw, s in self._slots() if self.free[raw][0] == "lengthscale"
                 ]
-                for slot, offsets in rungs + [(slice(-1, None), _NOISE_LADDER)] * self.learn_noise:
-                    run.try_offsets(slot, offsets, low, high)
+                for slot, ladders in rungs + [(slice(-1, None), _NOISE_LADDER)] * self.learn_noise:
+                    run.climb(slot, ladders, low, high)
             descend = run.follow_gradient if solver.has_gradient else run.fit_quadratics
             if len(low):
                 descend(low, high)
@@ -198,17 +201,22 @@ class _Run:
         parts = [slope.cpu().numpy().ravel() for slope in slopes]
         return value, np.concatenate([*parts, [by_noise] * self.search.learn_noise])
 
-    def try_offsets(
-        self, slot: slice, offsets: np.ndarray, low: np.ndarray, high: np.ndarray
+    def climb(
+        self, slot: slice, ladders: Iterable[np.ndarray], low: np.ndarray, high: np.ndarray
     ) -> None:
-        """Look along one hyperparameter, since the likelihood of few points has several peaks."""
+        """Look along one hyperparameter, since the likelihood of few points has several peaks.
+
+        Each ladder of offsets is left at the first rung that is far worse than the best point.
+        """
         assert self.best is not None
         centre = self.best
-        for offset in offsets:
-            position = centre.copy()
-            position[slot] += offset
-            with suppress(UnstableError):
-                self.value(position.clip(low, high))
+        for offsets in ladders:
+            for offset in offsets:
+                position = centre.copy()
+                position[slot] += offset
+                with suppress(UnstableError):
+                    if self.value(position.clip(low, high)) > self.lowest + _HOPELESS:
+                        break
 
     def escape_plateau(self, low: np.ndarray, high: np.ndarray) -> bool:
         """Try more noise. Near zero the slope in its logarithm vanishes, though more may help."""
@@ -216,7 +224,7 @@ class _Run:
         before, spread = self.lowest, float(self.search.values.var(dim=0, correction=0).mean())
         offsets = np.log(_PLATEAU_EXITS * max(spread, 1e-300) / self.scale) - self.best[-1]
         if offsets[1] > 0:
-            self.try_offsets(slice(-1, None), offsets[offsets > 1], low, high)
+            self.climb(slice(-1, None), [offsets[offsets > 1]], low, high)
         return self.lowest < before - 1e-4
 
     def follow_gradient(self, low: np.ndarray, high: np.ndarray) -> None:
@@ -225,37 +233,35 @@ class _Run:
         start, units = self.best, self.search.units
         first, slope = self.value_and_gradient(start)
         unit = max(np.abs(slope * units).max(), 1e-2)
+        flat = 1e-3 * math.sqrt(self.search.values.numel())
+        recent = deque([first], maxlen=3)
 
         def objective(step: np.ndarray) -> tuple[float, np.ndarray]:
+            if not step.any():
+                return 0.0, slope * units / unit
             try:
-                value, gradient = (
-                    self.value_and_gradient(start + step * units) if step.any() else (first, slope)
-                )
+                value, gradient = self.value_and_gradient(start + step * units)
             except UnstableError:
                 return 1.0, np.zeros(len(step))  # worse than the start, so the step shrinks
+            recent.append(value)
+            if len(recent) == 3 and self._is_settled(recent, len(step), flat**2):
+                raise StopIteration
             return (value - first) / unit, gradient * units / unit
 
-        flat = 5e-4 * math.sqrt(self.search.values.numel())
         options = {"gtol": flat / unit, "ftol": 0, "maxfun": _MOST_STEPS, "maxls": 8, "maxcor": 30}
-        optimize.minimize(
-            objective,
-            np.zeros(len(start)),
-            jac=True,
-            method="L-BFGS-B",
-            bounds=optimize.Bounds((low - start) / units, (high - start) / units),
-            options=options,
-            callback=self._stop_when_stalled(max(flat**2 / 10, self.solver.resolution)),
+        bounds = optimize.Bounds((low - start) / units, (high - start) / units)
+        with quiet_blas(), suppress(StopIteration):
+            optimize.minimize(
+                objective, 0 * start, jac=True, method="L-BFGS-B", bounds=bounds, options=options
+            )
+
+    def _is_settled(self, recent: deque[float], dimension: int, rounding: float) -> bool:
+        """Whether the last three values are level, or in a plane are closing in quickly."""
+        earlier, later = -np.diff(recent)
+        closing = (
+            dimension <= 2 and 0 < later < min(0.01, earlier / 10) and recent[-1] <= self.lowest
         )
-
-    def _stop_when_stalled(self, gain: float) -> Callable[[np.ndarray], None]:
-        lows = [math.inf] * 2 + [self.lowest]
-
-        def check(_: np.ndarray) -> None:
-            lows.append(self.lowest)
-            if lows[-3] - lows[-1] < gain:
-                raise StopIteration
-
-        return check
+        return closing or max(recent) - self.lowest < max(rounding, self.solver.resolution)
 
     def fit_quadratics(self, low: np.ndarray, high: np.ndarray) -> None:
         """COBYQA, for solvers whose gradient would cost more than the steps that it saves."""

@@ -35,7 +35,7 @@ def grid_values(*sides):
 
 
 @pytest.mark.parametrize(
-    ("side", "count"), [(5, 25), (40, 1), (40, 2), (40, 150), (80, 7), (80, 600)]
+    ("side", "count"), [(5, 25), (40, 1), (40, 2), (40, 150), (80, 7), (80, 600), (64, 2200)]
 )
 def test_a_square_grid_has_its_closed_form(side, count):
     assert_eigenpairs(gk.Graph(grid_graph(side, side)), count, grid_values(side, side))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from scipy.sparse import csgraph, linalg
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from geokern.linalg.factor import Factor
 from geokern.linalg.pattern import FillError, Pattern
@@ -58,6 +58,7 @@ def test_counts_the_eigenvalues_below_a_shift(seed):
     np.testing.assert_allclose(matrix @ solved - shift * solved, targets, atol=1e-6)
 
 
+@threadpool_limits.wrap(2, "blas")
 def test_a_threaded_factor_matches_superlu_and_leaves_blas_as_it_was():
     before = threadpool_info()
     matrix = sparse.csr_array(csgraph.laplacian(grid_graph(200, 190).astype(float)))

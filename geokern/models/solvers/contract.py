@@ -121,6 +121,11 @@ class Solver(ABC):
         """The posterior means `x ↦ k(x, points) C⁻¹ values`."""
         return self.kernel.convolve(self.points, self.solve(values))
 
+    def predictor(self, values: Tensor) -> Callable[[Tensor], tuple[Tensor, Tensor]]:
+        """A function from located points to `smooth(values)` and `variance` there."""
+        mean = self.smooth(values)
+        return lambda points: (mean(points), self.variance(points))
+
     def covariance(self, first: Tensor, second: Tensor) -> Tensor:
         """The latent posterior covariance between located points."""
         explained = self.smooth(self.kernel.gram(self.points, second))(first)

@@ -1,5 +1,8 @@
 """Solving by a Cholesky factor of the whole covariance matrix of the observations."""
 
+from collections.abc import Callable
+from functools import cached_property, partial
+
 import torch
 from torch import Tensor
 
@@ -41,6 +44,7 @@ class DenseSolver(Solver):
 
     def _factor(self, noise: float) -> None:
         self._gram = self._lower = self.points.new_empty(0)  # frees the last step's matrices first
+        vars(self).pop("_rows", None)
         gram = self.kernel.gram(self.points, self.points)
         diagonal = gram.data.diagonal()
         kept = diagonal.clone()
@@ -59,13 +63,28 @@ class DenseSolver(Solver):
     def inverse_diagonal(self) -> Tensor:
         return torch.cholesky_inverse(self._lower).diagonal().clone()
 
-    def _explained(self, points: Tensor) -> Tensor:
-        cross = self.kernel.gram(points, self.points).mT
-        return torch.linalg.solve_triangular(self._lower, cross, upper=False).square_().sum(0)
+    @cached_property
+    def _rows(self) -> Tensor:
+        return self._lower.contiguous()  # triangular solves are half again as fast by rows
+
+    def _explained(self, cross: Tensor) -> Tensor:
+        """The variance that the data explains, from the covariances `(points, observations)`."""
+        whitened = torch.linalg.solve_triangular(self._rows, cross.mT, upper=False)
+        return torch.linalg.vector_norm(whitened, dim=0) ** 2
+
+    def _moments(self, weights: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
+        def both(chunk: Tensor) -> Tensor:
+            cross = self.kernel.gram(chunk, self.points)
+            return torch.column_stack([cross @ weights, self._explained(cross)])
+
+        found = in_chunks(both, points, len(self.points))
+        return found[:, :-1], self.kernel.paired(points, points) - found[:, -1]
 
     def variance(self, points: Tensor) -> Tensor:
-        explained = in_chunks(self._explained, points, len(self.points))
-        return self.kernel.paired(points, points) - explained
+        return self._moments(self._lower[:, :0], points)[1]
+
+    def predictor(self, values: Tensor) -> Callable[[Tensor], tuple[Tensor, Tensor]]:
+        return partial(self._moments, self.solve(values))
 
     def derivatives(self, weights: Tensor, signals: int) -> tuple[Tensor, float]:
         inverse = torch.cholesky_inverse(self._lower).mT

@@ -10,7 +10,7 @@ from torch import Tensor
 from geokern import memory
 from geokern.kernels import SpectralKernel
 from geokern.kernels.filtered import RELATIVE_ERROR, FilteredSum
-from geokern.models.solvers.contract import FLOPS, Offer, Problem
+from geokern.models.solvers.contract import FLOPS, Offer, Problem, Solver
 from geokern.models.solvers.dense import DenseSolver
 from geokern.models.solvers.tolerance import resolution, whole_sums
 from geokern.progress import progress
@@ -88,11 +88,15 @@ class FilterSolver(DenseSolver):
             own.expansion is not None and own.expansion.has_diagonal for own in self._sums.values()
         )
 
+    predictor = Solver.predictor  # a filter gives the mean everywhere without any covariances
+
     def variance(self, points: Tensor) -> Tensor:
         if not self._has_diagonal and len(points) > _SAMPLES:
             return self._sampled_variance(points)
         if len(points) <= max(len(self.points), _SAMPLES):
-            return self.kernel.paired(points, points) - self._explained(points)
+            return self.kernel.paired(points, points) - self._explained(
+                self.kernel.gram(points, self.points)
+            )
         variance = self.kernel.paired(points, points)
         identity = torch.eye(len(self.points), dtype=points.dtype, device=points.device)
         whitening = torch.linalg.solve_triangular(self._lower.mT, identity, upper=True)

@@ -8,6 +8,7 @@ import numpy as np
 from geokern import memory
 from geokern.kernels import SpectralKernel
 from geokern.kernels.algebra import terms
+from geokern.linalg.eigen import largest_dense
 from geokern.models.solvers.contract import FLOPS, Offer, Problem, Solver
 from geokern.models.solvers.dense import DenseSolver
 from geokern.models.solvers.features import FeatureSolver
@@ -63,7 +64,7 @@ def offer(problem: Problem) -> Offer:
     for leaf, (_, modes) in zip(_large(problem), cutoffs, strict=True):
         assert isinstance(leaf.space, DiscreteSpace)
         points, per_entry = leaf.space.mode_count, 1e-7 if leaf.space.spectrum.pattern else 3e-6
-        dense = 6 * modes >= points
+        dense = points <= largest_dense(leaf.space.spectrum, modes)
         seconds += 5 * points**3 / FLOPS if dense else per_entry * points * (modes + 100)
         seconds += 2 * points * modes * min(modes, count) / FLOPS
         size += 32 * points**2 if dense else 8 * points * (modes + 800)
