@@ -147,7 +147,7 @@ def structure() -> str:
 
 def components() -> str:
     adapter = [measure(f"adapters.gpytorch_{side}") for side in ("ours", "peer")]
-    sparse = [measure(f"approximate.sparse_step_{side}", 50_000) for side in ("ours", "peer")]
+    sparse = [measure(f"approximate.sparse_step_{side}", 30_000) for side in ("ours", "peer")]
     locating = [measure(f"euclidean.locating_{side}") for side in ("ours", "peer")]
     return table(
         [
@@ -167,7 +167,7 @@ def components() -> str:
                     adapter,
                     "predict",
                 ),
-                ("a `SparseGP` step, 50,000 points", "GPyTorch's SGPR", sparse, "seconds"),
+                ("a `SparseGP` step, 30,000 points", "GPyTorch's SGPR", sparse, "seconds"),
                 ("locating 100,000 positions on S1", "point-cloud-utils", locating, "seconds"),
             )
         ]

@@ -89,10 +89,6 @@ def sparse_step_peer(count: int) -> dict:
     return _timed(step)
 
 
-def steps(count: int = 30_000) -> dict:
-    return {"geokern": sparse_step_ours(count), "GPyTorch": sparse_step_peer(count)}
-
-
 def million(count: int = 1_000_000) -> dict:
     """A whole fit on default settings."""
     import resource

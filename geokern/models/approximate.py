@@ -18,9 +18,9 @@ from geokern.models.base import Model, one_of, to_numpy
 from geokern.models.bound import Data
 from geokern.models.collapsed import CollapsedSearch, unset_lengthscales
 from geokern.models.fingerprint import fingerprint
+from geokern.models.hyperparameters import SMALLEST_NOISE
 from geokern.models.inducing import Inducing, Posterior, some_of
 from geokern.models.observations import checked_noise, checked_values, in_order_of, refuse_conflicts
-from geokern.models.search import SMALLEST_NOISE
 from geokern.models.starting import first_noise, spread_of
 from geokern.spaces.numbers import whole_number
 

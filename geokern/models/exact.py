@@ -11,10 +11,11 @@ from geokern.kernels import Kernel
 from geokern.kernels.paths import Field
 from geokern.models.base import Model, one_of, to_numpy
 from geokern.models.fingerprint import fingerprint
+from geokern.models.hyperparameters import SMALLEST_NOISE, Hyperparameters
 from geokern.models.likelihood import Likelihood
 from geokern.models.observations import checked_noise, checked_values, in_order_of, refuse_conflicts
 from geokern.models.prediction import Prediction
-from geokern.models.search import SMALLEST_NOISE, Search
+from geokern.models.search import Search
 from geokern.models.solvers.choice import METHODS, choose_solver
 from geokern.models.solvers.contract import Problem, UnstableError, varying_variance
 from geokern.models.starting import first_noise, spread_of
@@ -82,28 +83,24 @@ class ExactGP(Model):
         """Search with one solver at a time, choosing again until the choice stands."""
         problem = _problem(kernel, points, noise, fitting=True)
         columns = points.new_tensor(values.reshape(len(values), -1))
-        search = Search(
-            kernel,
-            points,
-            columns,
-            self.mean == "constant",
-            problem.noise,
-            learn_noise,
-            problem.variance,
-        )
+        vector = Hyperparameters(kernel, points, problem.noise, learn_noise, problem.variance)
         failed: dict[str, str] = {}
+        steps: list[dict[str, float]] = []
         with progress("fitting") as bar:
             for run in range(_MOST_RUNS):
-                solver = choose_solver(problem.at(search.noise), self.method, failed)
+                solver = choose_solver(problem.at(vector.noise), self.method, failed)
+                search = Search(vector, solver, columns, self.mean == "constant", bar)
                 try:
-                    held = search.run(solver, bar, survey=run == len(failed))
+                    settled = not search.run(survey=run == len(failed)) and solver.serves(
+                        vector.noise
+                    )
                 except UnstableError as error:
-                    failed[solver.name] = str(error)
-                    continue
-                if not held and solver.serves(search.noise):
+                    settled, failed[solver.name] = False, str(error)
+                steps += search.steps
+                if settled:
                     break
-                del solver
-        return search.noise if learn_noise else noise, search.steps
+                del solver, search  # the next solver needs the memory
+        return vector.noise if learn_noise else noise, steps
 
     @property
     def _fit(self) -> "_Posterior":
