@@ -39,7 +39,8 @@ def matern_profile(nu: float, squared: Tensor, sloped: bool) -> tuple[Tensor, Te
     lower, order = value, order + 1
     value = torch.addcmul(lower, lower, z) if order == 1.5 else _bessel(order, order, order, z, 1.0)
     for _ in range(math.ceil(nu) - 2):
-        raised = torch.addcmul(value, lower.mul_(z), z, value=0.25 / (order * (order - 1)))
+        share = 0.25 / (order * (order - 1))
+        raised = torch.addcmul(value, lower.mul_(z), z, value=share, out=lower)
         lower, value, order = value, raised, order + 1
     return value, lower.mul_(-nu / (2 * (nu - 1))) if sloped else None
 

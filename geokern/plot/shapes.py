@@ -92,7 +92,7 @@ class Network(Dots):
         super().__init__(space, positions)
         # Labels go as text, since JavaScript rounds long integers.
         self.labels = np.array([plain(node) for node in space.nodes], dtype=object)
-        self.set_sizes(210 / len(space) ** 0.5)
+        self.set_sizes(max(210 / len(space) ** 0.5, 24 / len(space) ** 0.18))
         edges = sparse.triu(space.adjacency, format="coo")
         ends = np.full((edges.nnz, 3, positions.shape[1]), np.nan)
         ends[:, 0], ends[:, 1] = self.positions[edges.row], self.positions[edges.col]
