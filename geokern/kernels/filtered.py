@@ -33,12 +33,13 @@ class FilteredSum:
 
     Attributes:
         resolution: The error, as a share of the variance, that rough modes may add at any point.
+        shortfall: The error over the allowed one; above 1 only where rounding is the limit.
     """
 
     def __init__(self, space: DiscreteSpace) -> None:
         self.space, self.resolution = space, 1e-6
         self.expansion: Expansion | None = None
-        self._reach = 0.0
+        self._reach, self.shortfall, self._worst = 0.0, 0.0, 1.0
         self._kept: tuple[Tensor, Tensor, Tensor] | None = None
 
     def __deepcopy__(self, memo: dict) -> "FilteredSum":
@@ -88,6 +89,11 @@ class FilteredSum:
         """Choose the functions now, and return how far from here they serve."""
         self.expansion, self._reach = self.plan(kernel, reach)
         self._kept = None
+        errors = [
+            self._fit(self.expansion, member, root=False)[1]
+            for member in (kernel, *_neighbours(kernel, self._reach))
+        ]
+        self.shortfall, self._worst = errors[0], max(1.0, *errors)
         return self._reach
 
     def _fit(
@@ -104,7 +110,7 @@ class FilteredSum:
         sloped = torch.is_grad_enabled() and bool(_shaping(kernel))
         if self.expansion is not None and (self._reach or not sloped):
             weights, error = self._fit(self.expansion, kernel, root=False)
-            if error <= 2:
+            if error <= 2 * self._worst:  # rounding would keep a new choice from doing better
                 return self.expansion, weights
         moving = self.expansion is not None and self._reach > 0
         self.prepare(kernel, sloped * (_TRAINING_REACH if moving else _NEARBY))

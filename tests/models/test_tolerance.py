@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from scipy import spatial
+from scipy import optimize, spatial
 
 import geokern as gk
 from geokern.models.solvers import filtering
@@ -99,3 +99,46 @@ def test_a_fit_that_travels_far_ends_at_the_dense_maximum(grid, options):
 
     assert gp.log_marginal_likelihood() == pytest.approx(dense(1), abs=0.5)
     assert dense(1) > max(dense(0.9), dense(1.1), dense(1, 0.8), dense(1, 1.2))
+
+
+@pytest.mark.parametrize("nu", [2, 2.5, 3])
+def test_a_smooth_signal_without_noise_fits_as_well_as_the_dense_reference(grid, nu):
+    graph, (values, vectors, _) = grid
+    across, along = np.divmod(np.arange(len(graph)), 64)
+    signal = np.cos(np.pi * (across + 0.5) / 64) + np.sin(along / 25) * across / 64
+    rows = np.random.default_rng(0).permutation(len(graph))[:600]
+    seen, unseen = np.split(rows, [200])
+
+    def dense(logs, count):
+        weights = reference.matern_weights(values, nu, np.exp(logs[0]), 0)
+        root = vectors[rows[:count]] * np.sqrt(np.exp(logs[1]) * weights / weights.mean())
+        noise = np.exp(logs[1] + logs[2])
+        return reference.posterior(root @ root.T, np.arange(200), signal[seen], noise)
+
+    bounds = [(0, 8), (-9, 9), (np.log(1e-10), 0)]
+    searches = (
+        optimize.minimize(
+            lambda logs: -dense(logs, 200).log_likelihood,
+            [5, 0, noise],
+            method="COBYQA",
+            bounds=bounds,
+            options={"final_tr_radius": 0.01},
+        )
+        for noise in (-20, -10)  # from the first alone, it can stay on the plateau at zero noise
+    )
+    best = min(searches, key=lambda search: search.fun)
+    gp = gk.ExactGP(gk.Matern(graph, nu)).fit(seen, signal[seen])
+    assert gp.log_marginal_likelihood() > -best.fun - 0.5
+    errors = [
+        mean - signal[unseen] for mean in (gp.predict(unseen).mean, dense(best.x, 600).mean[200:])
+    ]
+    assert np.linalg.norm(errors[0]) < 1.02 * np.linalg.norm(errors[1])
+
+
+def test_a_fit_leaves_the_filter_when_the_noise_falls_below_its_rounding(slivers):
+    mesh, (_, vectors, _) = slivers
+    signal, seen = vectors[:, 1] + 0.5 * vectors[:, 6], np.arange(300)
+    gp = gk.ExactGP(gk.Matern(mesh, 2.5)).fit(seen, signal[seen])
+    prediction = gp.predict()
+    assert np.std(prediction.mean - signal) < 1e-3 * signal.std()
+    assert np.mean(abs(prediction.mean - signal) < 2 * prediction.std) > 0.95

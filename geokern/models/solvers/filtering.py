@@ -10,7 +10,7 @@ from torch import Tensor
 from geokern import memory
 from geokern.kernels import SpectralKernel
 from geokern.kernels.filtered import RELATIVE_ERROR, FilteredSum
-from geokern.models.solvers.contract import FLOPS, Offer, Problem, Solver
+from geokern.models.solvers.contract import FLOPS, Offer, Problem, Solver, UnstableError
 from geokern.models.solvers.dense import DenseSolver
 from geokern.models.solvers.tolerance import resolution, whole_sums
 from geokern.progress import progress
@@ -18,6 +18,7 @@ from geokern.spaces import DiscreteSpace
 
 _NOISE_ROOM = 10  # with the tolerance's own margin, this covers a run's reach in the noise
 _PLANNING_SECONDS = 1.0
+_MOST_SHORTFALL = 5
 _ROUNDING = 1e-11
 _SAMPLES = 2048
 _SAMPLING_ERROR = 0.012  # of a deviation, at which sampling stops early
@@ -46,11 +47,21 @@ class FilterSolver(DenseSolver):
                 leaf.filtered.resolution = resolution(problem, leaf) / (
                     _NOISE_ROOM if problem.fitting else 1
                 )
-                reach = leaf.filtered.prepare(leaf, _reach(problem))
-                self.reach = min(self.reach, reach)
+                self._prepare(leaf, leaf.filtered)
                 if problem.fitting:
                     points = self.points[:, dict(self.kernel.placed())[leaf]]
                     leaf.filtered.keep(leaf, points, points)
+
+    def _prepare(self, leaf: SpectralKernel, filtered: FilteredSum) -> None:
+        """Choose the leaf's functions, or hand the job to the modes if none are accurate enough."""
+        from geokern.linalg.chebyshev import RoughError
+
+        try:
+            self.reach = min(self.reach, filtered.prepare(leaf, _reach(self.problem)))
+        except RoughError as error:
+            raise UnstableError(str(error)) from None
+        if filtered.shortfall > _MOST_SHORTFALL:
+            raise UnstableError("its rounding errors are too large beside so little noise")
 
     @classmethod
     def filter_offer(cls, problem: Problem, everything: bool) -> Offer:
