@@ -102,8 +102,9 @@ class FilteredSum:
         values = kernel.spectrum(expansion.grid) ** (0.5 if root else 1)
         plain = values.detach().cpu().numpy()
         allowed = self._allowed(expansion.grid, plain, float(kernel.variance), root)
-        mapping, error = expansion.fit(plain, allowed)
-        return values.new_tensor(mapping) @ values, error
+        weights, jacobian, error = expansion.fit(plain, allowed)
+        slopes = values.new_tensor(jacobian) @ (values - values.detach())
+        return values.new_tensor(weights) + slopes, error
 
     def weights(self, kernel: "SpectralKernel") -> tuple["Expansion", Tensor]:
         """The functions, and their weights at the kernel's present hyperparameters."""

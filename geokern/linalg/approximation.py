@@ -81,4 +81,4 @@ def by_series(spectrum: Spectrum, family: Family) -> Series:
 
 
 def _covers(expansion: Expansion, members: list[tuple[np.ndarray, np.ndarray]]) -> bool:
-    return all(expansion.fit(values, allowed)[1] <= _MARGIN for values, allowed in members)
+    return all(expansion.fit(values, allowed)[2] <= _MARGIN for values, allowed in members)

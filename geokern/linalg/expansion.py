@@ -17,7 +17,7 @@ from geokern.linalg.factor import Factor, Reach
 from geokern.linalg.spectrum import Spectrum
 from geokern.progress import progress
 
-_ROUNDING = 1e-13  # the relative error of one function's matrix
+_ROUNDING = 2e-15  # the relative error of one function's matrix, from entry to entry
 
 
 class Expansion(ABC):
@@ -40,8 +40,8 @@ class Expansion(ABC):
     def __len__(self) -> int:
         return self.design.shape[1] + 1
 
-    def fit(self, values: np.ndarray, allowed: np.ndarray) -> tuple[np.ndarray, float]:
-        """The matrix from `values` on the grid to weights, and the worst error / `allowed`."""
+    def fit(self, values: np.ndarray, allowed: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        """The weights for `values` on the grid, their Jacobian, and the worst error / `allowed`."""
         design = self.design[1:] / allowed[1:, None]
         scales = np.linalg.norm(design, axis=0)
         # Weights that cancel by many digits would amplify the matrices' rounding errors.
@@ -54,9 +54,15 @@ class Expansion(ABC):
         )
         mapping[0] = -self.design[0] @ mapping[1:]
         mapping[0, 0] = 1
-        weights = mapping[1:] @ values
-        errors = np.abs(design @ weights - values[1:] / allowed[1:])
-        return mapping, float((errors + _ROUNDING * np.abs(design) @ np.abs(weights)).max())
+        # A solve keeps the small values' digits, which a product with the Jacobian would lose.
+        wanted = values[1:] / allowed[1:]
+        weights = np.linalg.solve(triangle, wanted @ basis[: len(design)]) / scales
+        errors = np.abs(design @ weights - wanted) + _ROUNDING * np.abs(design) @ np.abs(weights)
+        return (
+            np.append(values[0] - self.design[0] @ weights, weights),
+            mapping,
+            float(errors.max()),
+        )
 
     def blocks(self, left: sparse.csr_array, right: sparse.csr_array) -> np.ndarray:
         """`left bⱼ(S) rightᵀ` for every function, `(len(self), n₁, n₂)`."""

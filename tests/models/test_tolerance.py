@@ -135,7 +135,7 @@ def test_a_smooth_signal_without_noise_fits_as_well_as_the_dense_reference(grid,
     assert np.linalg.norm(errors[0]) < 1.02 * np.linalg.norm(errors[1])
 
 
-def test_a_fit_leaves_the_filter_when_the_noise_falls_below_its_rounding(slivers):
+def test_a_fractional_fit_follows_the_noise_down_to_rounding(slivers):
     mesh, (_, vectors, _) = slivers
     signal, seen = vectors[:, 1] + 0.5 * vectors[:, 6], np.arange(300)
     gp = gk.ExactGP(gk.Matern(mesh, 2.5)).fit(seen, signal[seen])

@@ -19,6 +19,7 @@ from geokern.spaces import DiscreteSpace
 _NOISE_ROOM = 10  # with the tolerance's own margin, this covers a run's reach in the noise
 _PLANNING_SECONDS = 1.0
 _MOST_SHORTFALL = 5
+_FINEST = 1e-12  # a hundredth of the least noise, and near a dense matrix's own rounding
 _ROUNDING = 1e-11
 _SAMPLES = 2048
 _SAMPLING_ERROR = 0.012  # of a deviation, at which sampling stops early
@@ -44,9 +45,8 @@ class FilterSolver(DenseSolver):
                 leaf.sum_by(None)
                 assert leaf.filtered is not None
                 self._sums[leaf] = leaf.filtered
-                leaf.filtered.resolution = resolution(problem, leaf) / (
-                    _NOISE_ROOM if problem.fitting else 1
-                )
+                wanted = resolution(problem, leaf) / (_NOISE_ROOM if problem.fitting else 1)
+                leaf.filtered.resolution = max(wanted, _FINEST)
                 self._prepare(leaf, leaf.filtered)
                 if problem.fitting:
                     points = self.points[:, dict(self.kernel.placed())[leaf]]
@@ -90,7 +90,8 @@ class FilterSolver(DenseSolver):
     def serves(self, noise: float) -> bool:
         problem = self.problem.at(noise)
         return all(
-            own.resolution <= 10 * resolution(problem, leaf) for leaf, own in self._sums.items()
+            own.resolution <= 10 * max(resolution(problem, leaf), _FINEST)
+            for leaf, own in self._sums.items()
         )
 
     @property
