@@ -55,7 +55,7 @@ def table(rows: list[dict[str, Any]]) -> str:
     return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
 
 
-def _peak_bytes() -> int:
+def peak_bytes() -> int:
     import resource
 
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
@@ -66,4 +66,4 @@ def _peak_bytes() -> int:
 if __name__ == "__main__":
     module, function = sys.argv[1].split(".")
     run = getattr(import_module(f"benchmarks.jobs.{module}"), function)
-    print(json.dumps(run(*json.loads(sys.argv[2])) | {"GB": _peak_bytes() / 1e9}))
+    print(json.dumps(run(*json.loads(sys.argv[2])) | {"GB": peak_bytes() / 1e9}))

@@ -4,18 +4,18 @@
 the folder that GEOKERN_TEST_DATA names.
 """
 
-import os
 import statistics
 import sys
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
 
 import geokern as gk
+from benchmarks.harness import peak_bytes
+from benchmarks.jobs.inputs import data_file
 
 INDUCING = 500
 LENGTHSCALE, NOISE = 0.2, 0.01
@@ -91,23 +91,16 @@ def sparse_step_peer(count: int) -> dict:
 
 def million(count: int = 1_000_000) -> dict:
     """A whole fit on default settings."""
-    import resource
-
     start = time.perf_counter()
     gp = gk.SparseGP(gk.Matern(gk.Euclidean(2))).fit(*_scattered(count))
     seconds = time.perf_counter() - start
     test = np.random.default_rng(1).random((10_000, 2))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return {
         "seconds": seconds,
-        "peak GB": peak / 1e9 * (1 if sys.platform == "darwin" else 1024),
+        "peak GB": peak_bytes() / 1e9,
         "RMSE of the signal": _rmse(gp, test, _surface(test)),
         "noise variance": gp.noise_variance,
     }
-
-
-def _file(name: str) -> Path:
-    return Path(os.environ["GEOKERN_TEST_DATA"]) / name
 
 
 def _rmse(gp, x, y) -> float:
@@ -115,7 +108,7 @@ def _rmse(gp, x, y) -> float:
 
 
 def _motorcycle() -> tuple[np.ndarray, np.ndarray]:
-    table = pd.read_csv(_file("tables/motor.csv"))
+    table = pd.read_csv(data_file("tables/motor.csv"))
     return table["times"].to_numpy(), table["accel"].to_numpy()
 
 
@@ -129,17 +122,17 @@ def bound() -> dict:
 
 
 def cora() -> dict:
-    nodes = pd.read_csv(_file("graphs/cora_nodes.csv"))
+    nodes = pd.read_csv(data_file("graphs/cora_nodes.csv"))
     train, test = (nodes[nodes["split"] == name] for name in ("train", "test"))
-    kernel = gk.Matern(gk.Graph.load(_file("graphs/cora_edges.csv"), normalized=True), nu=3)
+    kernel = gk.Matern(gk.Graph.load(data_file("graphs/cora_edges.csv"), normalized=True), nu=3)
     gp = gk.VariationalGP(kernel, likelihood="categorical").fit(train["id"], train["label"])
     return {"accuracy": float(np.mean(gp.predict(test["id"]).labels == test["label"]))}
 
 
 def atrium() -> dict:
-    table = pd.read_csv(_file("meshes/LA_inducibility.csv")).sort_values("order")
+    table = pd.read_csv(data_file("meshes/LA_inducibility.csv")).sort_values("order")
     train, test = (table[table["split"] == name] for name in ("train", "test"))
-    mesh, truth = gk.Mesh.load(_file("meshes/LA_geometry.obj")), test["70PF"].to_numpy()
+    mesh, truth = gk.Mesh.load(data_file("meshes/LA_geometry.obj")), test["70PF"].to_numpy()
     figures = {}
     for count in (40, 100):
         gp = gk.VariationalGP(gk.Matern(mesh), likelihood="bernoulli")
@@ -154,8 +147,8 @@ def sids() -> dict:
     """Rates fitted to 1974, scored by their Poisson deviance on the deaths of 1979."""
     from scipy.special import kl_div
 
-    table = pd.read_csv(_file("graphs/nc_sids_nodes.csv"))
-    kernel = gk.Matern(gk.Graph.load(_file("graphs/nc_sids_edges.csv")))
+    table = pd.read_csv(data_file("graphs/nc_sids_nodes.csv"))
+    kernel = gk.Matern(gk.Graph.load(data_file("graphs/nc_sids_edges.csv")))
     gp = gk.VariationalGP(kernel, likelihood="poisson")
     rate = gp.fit(table["id"], table["SID74"], exposure=table["BIR74"]).predict(table["id"]).mean
     statewide, raw = table["SID74"].sum() / table["BIR74"].sum(), table["SID74"] / table["BIR74"]

@@ -78,11 +78,11 @@ def _sparse_pairs(spectrum: Spectrum, count: int) -> Pairs:
         return sliced_pairs(
             SmallShifts(spectrum.matrix), count, spectrum.part_count, spectrum.typical
         )
-    if spectrum.pattern is None:
+    if (factored := spectrum.powers(1)) is None:
         from geokern.linalg.subspace import filtered_pairs
 
         return filtered_pairs(spectrum, count)
-    shifts = LargeShifts(spectrum.matrix, spectrum.pattern)
+    shifts = LargeShifts(spectrum.matrix, *factored)
     return sliced_pairs(shifts, count, spectrum.part_count, spectrum.typical)
 
 

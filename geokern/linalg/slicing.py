@@ -43,11 +43,11 @@ class _SmallFactor:
 
 
 class LargeShifts:
-    """Shifted supernodal factors, with the matrix in their order."""
+    """Shifted supernodal factors from the `entries` of `I` and the matrix, in their order."""
 
-    def __init__(self, matrix: sparse.csr_array, pattern: Any) -> None:
+    def __init__(self, matrix: sparse.csr_array, pattern: Any, entries: list) -> None:
         self.matrix, self.place, self._pattern = pattern.reorder(matrix), pattern.place, pattern
-        self._entries = [pattern.entries(term) for term in (matrix, sparse.eye_array(pattern.size))]
+        self._entries = entries
 
     @property
     def products(self) -> Any:
@@ -58,7 +58,7 @@ class LargeShifts:
     def factor(self, shift: float) -> Any:
         from geokern.linalg.factor import Factor
 
-        return Factor(self._pattern, zip((1.0, shift), self._entries, strict=True))
+        return Factor(self._pattern, zip((shift, 1.0), self._entries, strict=True))
 
 
 Shifts = SmallShifts | LargeShifts
