@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from benchmarks.races import ratios
 from benchmarks.tables import TABLES
 
 _PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
@@ -23,11 +24,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("tables", nargs="*", help=f"some of {', '.join(TABLES)}; by default all")
     parser.add_argument("--write", action="store_true", help="also put the tables into the page")
+    parser.add_argument("--races", metavar="PATTERN", help="only print these rows of the ratios")
     arguments = parser.parse_args()
     for name in set(arguments.tables).difference(TABLES):
         parser.error(f"there is no table {name!r}")
     if not Path(os.environ.get("GEOKERN_TEST_DATA", "-")).is_dir():
         parser.error("set GEOKERN_TEST_DATA to the folder of data that docs/benchmarks.md lists")
+    if arguments.races:
+        print(ratios(arguments.races))
+        return
     subprocess.run([sys.executable, "-c", _COMPILE], check=True)
     for name in arguments.tables or TABLES:
         text = TABLES[name]()
@@ -37,4 +42,5 @@ def main() -> None:
             _PAGE.write_text(re.sub(slot, rf"\1\n{text}\n\n\2", _PAGE.read_text("utf-8")), "utf-8")
 
 
-main()
+if __name__ == "__main__":
+    main()

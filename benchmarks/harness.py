@@ -1,47 +1,88 @@
 """Running one side of a comparison in a fresh process, and printing tables."""
 
-import json
+import multiprocessing
 import os
-import subprocess
+import resource
+import signal
+import statistics
 import sys
-from importlib import import_module
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from multiprocessing.connection import Connection
 from typing import Any
 
+Figures = dict[str, Any]
 
-def measure(job: str, *arguments: Any, limit: float | None = None) -> dict[str, Any]:
-    """The figures that `module.function` of `benchmarks.jobs` returns, and its peak in `"GB"`.
+_PROCESSES = multiprocessing.get_context("forkserver")
+_PROCESSES.set_forkserver_preload(["benchmarks.imports"])
+_ENOUGH = 1.5  # seconds on the clock, after which a job is not repeated
+_limit = 0.0
 
-    A job that passes `limit` seconds is stopped, and reported as having taken at least the time
-    since it announced its start.
+
+@contextmanager
+def clock(figures: Figures) -> Iterator[None]:
+    """Time a block into `figures["seconds"]`. The process ends if the block passes its limit."""
+    signal.setitimer(signal.ITIMER_REAL, _limit)
+    start = time.perf_counter()
+    yield
+    figures["seconds"] = time.perf_counter() - start
+    signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+def measure(job: Callable, *arguments: Any, limit: float = 0.0, repeats: int = 1) -> Figures:
+    """The figures that `job` returns, with the peak memory of its process in `"GB"`.
+
+    Args:
+        limit: Seconds on the clock after which the job is stopped, and reported as taking them.
+        repeats: The most runs of a quick job. Its time is their median, without the first.
     """
-    print(f"  {job}{arguments}", end=" ", file=sys.stderr, flush=True)
-    command = [sys.executable, "-m", "benchmarks.harness", job, json.dumps(arguments)]
-    quiet = os.environ | {"TQDM_DISABLE": "1"}
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=quiet) as process:
-        assert process.stdout is not None
-        if limit is not None:
-            process.stdout.readline()
-        try:
-            process.wait(limit)
-        except subprocess.TimeoutExpired:
-            process.kill()
-            figures = {"seconds": limit, "stopped": True}
-        else:
-            if process.returncode:
-                raise RuntimeError(f"{job}{arguments} failed with status {process.returncode}")
-            figures = json.loads(process.stdout.read().splitlines()[-1])
-    print(figures, file=sys.stderr, flush=True)
-    return figures
+    os.environ["TQDM_DISABLE"] = "1"
+    receiver, sender = _PROCESSES.Pipe(duplex=False)
+    process = _PROCESSES.Process(target=_run, args=(job, arguments, limit, repeats, sender))
+    process.start()
+    sender.close()
+    try:
+        return receiver.recv()
+    except EOFError:
+        process.join()
+        if process.exitcode != -signal.SIGALRM:
+            raise RuntimeError(f"{job}{arguments} failed with status {process.exitcode}") from None
+        return {"seconds": limit, "stopped": True}
+    finally:
+        process.join(10)
+        with suppress(ProcessLookupError):  # with any program that the job started
+            os.killpg(process.pid, signal.SIGKILL)
 
 
-def seconds(figures: dict[str, Any], key: str = "seconds") -> str:
+def _run(job: Callable, arguments: tuple, limit: float, repeats: int, sender: Connection) -> None:
+    global _limit
+    _limit = limit
+    os.setpgrp()
+    runs, start = [job(*arguments)], time.perf_counter()
+    while (
+        len(runs) < repeats
+        and runs[-1]["seconds"] < 2 * _ENOUGH
+        and time.perf_counter() - start < _ENOUGH
+    ):
+        runs.append(job(*arguments))
+    if len(runs) > 1:
+        runs[0]["seconds"] = statistics.median(run["seconds"] for run in runs[1:])
+    sender.send({"GB": peak_bytes() / 1e9} | runs[0])
+
+
+def peak_bytes() -> int:
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+
+
+def seconds(figures: Figures, key: str = "seconds") -> str:
     value = figures[key]
-    return "over " * ("stopped" in figures) + (
-        f"{value:,.0f} s" if value >= 100 else f"{value:.3g} s"
-    )
+    shown = f"{value:.3g} s" if value >= 0.1 else f"{1e3 * value:.2g} ms"
+    return "over " * ("stopped" in figures) + (f"{value:,.0f} s" if value >= 100 else shown)
 
 
-def ratio(peer: dict[str, Any], ours: dict[str, Any], key: str = "seconds") -> str:
+def ratio(peer: Figures, ours: Figures, key: str = "seconds") -> str:
     return "over " * ("stopped" in peer) + f"**{peer[key] / ours[key]:,.1f}×**"
 
 
@@ -53,17 +94,3 @@ def table(rows: list[dict[str, Any]]) -> str:
         *([row[name] for name in rows[0]] for row in rows),
     ]
     return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
-
-
-def peak_bytes() -> int:
-    import resource
-
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )
-
-
-if __name__ == "__main__":
-    module, function = sys.argv[1].split(".")
-    run = getattr(import_module(f"benchmarks.jobs.{module}"), function)
-    print(json.dumps(run(*json.loads(sys.argv[2])) | {"GB": peak_bytes() / 1e9}))

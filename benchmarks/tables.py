@@ -2,7 +2,9 @@
 
 import math
 
+from benchmarks import jobs
 from benchmarks.harness import measure, ratio, seconds, table
+from benchmarks.races import ratios
 
 
 def eigenpairs() -> str:
@@ -13,8 +15,8 @@ def eigenpairs() -> str:
         ("fandisk.obj", 1, True),
         ("S1_pial_lh.ply", 0, False),
     ):
-        ours = measure("eigenpairs.ours", name, subdivisions)
-        peer = measure("eigenpairs.peer", name, subdivisions) if compared else None
+        ours = measure(jobs.eigenpairs.ours, name, subdivisions)
+        peer = measure(jobs.eigenpairs.peer, name, subdivisions) if compared else None
         rows.append(
             {
                 "mesh": name + f", subdivided {subdivisions}×" * bool(subdivisions),
@@ -45,13 +47,15 @@ def _fit_row(job: str, ours: dict, peer: dict | None) -> dict:
 
 
 def _cortex(name: str, count: int, more: int | None = None) -> str:
-    jobs = [(count, None), (count, 1.5)] + [(more, None)] * bool(more)
-    ours = [measure("whole.cortex_ours", name, *job) for job in jobs]
-    peer = measure("whole.cortex_peer", name, count, limit=max(300, round(45 * ours[0]["seconds"])))
+    cases = [(count, None), (count, 1.5)] + [(more, None)] * bool(more)
+    ours = [measure(jobs.whole.cortex_ours, name, *job) for job in cases]
+    peer = measure(
+        jobs.whole.cortex_peer, name, count, limit=max(300, round(45 * ours[0]["seconds"]))
+    )
     return table(
         [
             _fit_row(f"{seen:,} observed, ν = {nu or 1}", own, peer if seen == count else None)
-            for (seen, nu), own in zip(jobs, ours, strict=True)
+            for (seen, nu), own in zip(cases, ours, strict=True)
         ]
     )
 
@@ -65,11 +69,13 @@ def s1() -> str:
 
 
 def graphs() -> str:
-    grid, factor = measure("whole.graph_ours", "grid", 600_000), measure("whole.grid_factor")
+    grid, factor = measure(jobs.whole.graph_ours, "grid", 600_000), measure(jobs.whole.grid_factor)
     social, free = (
-        measure("whole.graph_ours", name, 2000) for name in ("musae_facebook", "scale-free")
+        measure(jobs.whole.graph_ours, name, 2000) for name in ("musae_facebook", "scale-free")
     )
-    peer = measure("whole.graph_peer", "musae_facebook", 2000, limit=round(12 * social["seconds"]))
+    peer = measure(
+        jobs.whole.graph_peer, "musae_facebook", 2000, limit=round(12 * social["seconds"])
+    )
     rows = []
     for name, ours, lengthscale, beside in (
         (
@@ -114,7 +120,8 @@ def euclidean() -> str:
     kriging = [(case, nu) for nu in (2.5, math.inf) for case in ("clean", "gap", "gap and noise")]
     for case, nu in [*kriging, ("Boston", 2.5)]:
         ours, peer = (
-            measure(f"euclidean.regression_{side}", case, nu) for side in ("ours", "peer")
+            measure(side, case, nu)
+            for side in (jobs.euclidean.regression_ours, jobs.euclidean.regression_peer)
         )
         rows.append(
             {
@@ -131,7 +138,7 @@ def euclidean() -> str:
 
 
 def structure() -> str:
-    jobs = (measure(f"euclidean.{name}") for name in ("molene", "trend", "dragon"))
+    done = map(measure, (jobs.euclidean.molene, jobs.euclidean.trend, jobs.euclidean.dragon))
     return table(
         [
             {
@@ -140,36 +147,7 @@ def structure() -> str:
                 "geokern": seconds(own),
                 "peak": f"{own['GB']:.1f} GB",
             }
-            for own in jobs
-        ]
-    )
-
-
-def components() -> str:
-    adapter = [measure(f"adapters.gpytorch_{side}") for side in ("ours", "peer")]
-    sparse = [measure(f"approximate.sparse_step_{side}", 30_000) for side in ("ours", "peer")]
-    locating = [measure(f"euclidean.locating_{side}") for side in ("ours", "peer")]
-    return table(
-        [
-            {
-                "job": job,
-                "peer": name,
-                "geokern": seconds(ours, key),
-                "peer's time": seconds(peer, key),
-                "ratio": ratio(peer, ours, key),
-                "peak (peer)": f"{ours['GB']:.1f} GB ({peer['GB']:.1f})",
-            }
-            for job, name, (ours, peer), key in (
-                ("a training step in GPyTorch", "geometric_kernels", adapter, "step"),
-                (
-                    "mean and variance everywhere in GPyTorch",
-                    "geometric_kernels",
-                    adapter,
-                    "predict",
-                ),
-                ("a `SparseGP` step, 30,000 points", "GPyTorch's SGPR", sparse, "seconds"),
-                ("locating 100,000 positions on S1", "point-cloud-utils", locating, "seconds"),
-            )
+            for own in done
         ]
     )
 
@@ -184,7 +162,7 @@ def _worst(cells: list[dict]) -> str:
 def sweep() -> str:
     parts = []
     for name, title in (("slivers", "A CAD part with slivers"), ("roads", "Minnesota's roads")):
-        found = measure("sweep.sweep", name)
+        found = measure(jobs.sweep.sweep, name)
         rows = [
             {"ν": nu}
             | {
@@ -199,19 +177,19 @@ def sweep() -> str:
 
 
 def fractional() -> str:
-    return f"Errors: {_worst([measure('sweep.cortex', 1.5)])}."
+    return f"Errors: {_worst([measure(jobs.sweep.cortex, 1.5)])}."
 
 
 TABLES = {
     own.__name__: own
     for own in (
+        ratios,
         eigenpairs,
         fsaverage5,
         s1,
         graphs,
         euclidean,
         structure,
-        components,
         sweep,
         fractional,
     )

@@ -1,1 +1,5 @@
 """The jobs. Each function is one side of one row, and runs in a process of its own."""
+
+from benchmarks.jobs import eigenpairs, euclidean, sweep, whole
+
+__all__ = ["eigenpairs", "euclidean", "sweep", "whole"]

@@ -11,7 +11,7 @@ import gpytorch
 import numpy as np
 import torch
 
-from benchmarks.jobs.inputs import mesh_arrays
+from benchmarks.subjects import mesh_arrays
 
 MODES = 1000
 OBSERVATIONS = 1000

@@ -15,7 +15,7 @@ import torch
 
 import geokern as gk
 from benchmarks.harness import peak_bytes
-from benchmarks.jobs.inputs import data_file
+from benchmarks.subjects import data_file
 
 INDUCING = 500
 LENGTHSCALE, NOISE = 0.2, 0.01

@@ -3,16 +3,13 @@
 import numpy as np
 
 import geokern as gk
-from benchmarks.jobs.inputs import clock, mesh_arrays
+from benchmarks.harness import clock
+from benchmarks.subjects import mesh_arrays
 
 COUNT = 1000
 
 
 def ours(name: str, subdivisions: int) -> dict:
-    import robust_laplacian  # noqa: F401
-
-    import geokern.linalg.factor  # noqa: F401
-
     vertices, faces = mesh_arrays(name, subdivisions)
     with clock(figures := {"vertices": len(vertices)}):
         mesh = gk.Mesh(vertices, faces)

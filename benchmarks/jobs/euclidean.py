@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 import geokern as gk
+from benchmarks.harness import clock
 from benchmarks.jobs import inputs
+from benchmarks.subjects import data_file
 
 
 def _median(job: Callable[[], dict]) -> dict:
@@ -28,7 +30,7 @@ def _ripple(case: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def _boston() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    table = pd.read_csv(inputs.data_file("tables/boston_house_prices.csv"), skiprows=1).to_numpy()
+    table = pd.read_csv(data_file("tables/boston_house_prices.csv"), skiprows=1).to_numpy()
     table = (table - table.mean(axis=0)) / table.std(axis=0)
     return table[:, :-1], table[:, -1], table[:, :-1]
 
@@ -61,37 +63,16 @@ def regression_peer(case: str, nu: float) -> dict:
     return _median(job)
 
 
-def _positions() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    (vertices, faces), random = inputs.mesh_arrays("S1_pial_lh.ply"), np.random.default_rng(0)
-    corners = vertices[faces[random.integers(len(faces), size=100_000)]]
-    inside = np.einsum("nc,nck->nk", random.dirichlet([1, 1, 1], len(corners)), corners)
-    return vertices, faces, inside + 0.2 * random.standard_normal(inside.shape)
-
-
-def locating_ours() -> dict:
-    vertices, faces, positions = _positions()
-    meshes = [gk.Mesh(vertices, faces) for _ in range(6)]  # each run builds its own tree
-    return _median(lambda: {"located": len(meshes.pop().locate(positions))})
-
-
-def locating_peer() -> dict:
-    from point_cloud_utils import closest_points_on_mesh
-
-    vertices, faces, positions = _positions()
-    return _median(lambda: {"located": len(closest_points_on_mesh(positions, vertices, faces)[0])})
-
-
 def _finished(name: str, job: Callable[[], "gk.ExactGP"]) -> dict:
-    inputs.import_everything()
-    with inputs.clock(figures := {"job": name}):
+    with clock(figures := {"job": name}):
         gp = job()
     return figures | {"computation": gp.computation}
 
 
 def molene() -> dict:
-    values = pd.read_csv(inputs.data_file("graphs/molene_temperature.csv"), index_col=0).to_numpy()
+    values = pd.read_csv(data_file("graphs/molene_temperature.csv"), index_col=0).to_numpy()
     x = dict(zip(("hour", "node"), np.indices(values.shape).reshape(2, -1), strict=True))
-    graph = gk.Graph.load(inputs.data_file("graphs/molene_edges.csv"))
+    graph = gk.Graph.load(data_file("graphs/molene_edges.csv"))
     kernel = gk.Matern(graph).on("node") * gk.Matern(gk.Euclidean(1)).on("hour")
     return _finished(
         "Molene, 23,808 temperatures: graph × time",
@@ -119,7 +100,7 @@ def dragon() -> dict:
 
     def job() -> "gk.ExactGP":
         cloud, random = (
-            gk.PointCloud.load(inputs.data_file("meshes/dragon1.xyz")),
+            gk.PointCloud.load(data_file("meshes/dragon1.xyz")),
             np.random.default_rng(0),
         )
         signal, seen = np.sin(cloud.points).sum(axis=1), random.permutation(len(cloud))[:2000]

@@ -6,6 +6,7 @@ from scipy import sparse
 
 import geokern as gk
 from benchmarks.jobs import inputs
+from benchmarks.subjects import mesh_arrays
 from tests import reference
 
 NUS = (0.5, 1, 1.5, 2.5, np.inf)
@@ -14,7 +15,7 @@ OBSERVED, NOISE = 500, 0.01
 
 def slivers() -> tuple["gk.Mesh", float]:
     """A CAD part with 2,332 triangles under 1°, with 600 faces split to pass 4,000 vertices."""
-    vertices, faces = inputs.mesh_arrays("ADIS16480.STL")
+    vertices, faces = mesh_arrays("ADIS16480.STL")
     chosen = np.random.default_rng(0).permutation(len(faces))[:600]
     centres, split = len(vertices) + np.arange(600), faces[chosen]
     fans = [np.column_stack([split[:, i], split[:, i - 2], centres]) for i in range(3)]

@@ -6,8 +6,8 @@ from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
 import geokern as gk
+from benchmarks.harness import clock
 from benchmarks.jobs import inputs
-from benchmarks.jobs.inputs import clock
 
 LENGTHSCALES = {"grid": 20.0, "musae_facebook": 3.0, "scale-free": 2.0}
 NOISE = 0.1
@@ -22,7 +22,6 @@ def _scores(mean: np.ndarray, total_std: np.ndarray, truth: np.ndarray, rows: np
 
 
 def cortex_ours(name: str, count: int, nu: float | None) -> dict:
-    inputs.import_everything()
     path, thickness, seen, unseen = inputs.cortex(name, count)
     with clock(figures := {}):
         gp = gk.ExactGP(gk.Matern(gk.Mesh.load(path), nu)).fit(seen, thickness[seen])
@@ -99,7 +98,6 @@ def _solve(matrix: sparse.csr_array, target: np.ndarray) -> np.ndarray:
 
 
 def graph_ours(name: str, count: int) -> dict:
-    inputs.import_everything()
     adjacency, y, seen, unseen = _noisy_path(name, count)
     with clock(figures := {}):
         gp = gk.ExactGP(gk.Matern(gk.Graph(adjacency))).fit(seen, y[seen])
