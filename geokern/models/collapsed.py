@@ -2,17 +2,16 @@
 
 import math
 from contextlib import suppress
-from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy import optimize
 from torch import Tensor
 
 from geokern.kernels import Kernel
-from geokern.linalg.threads import quiet_blas
-from geokern.models.base import history_row, to_numpy
+from geokern.models.base import history_row
 from geokern.models.bound import Bound, Data
+from geokern.models.descent import Descent
+from geokern.models.free import Free, flattened, free_hyperparameters, free_noise, move
 from geokern.models.inducing import Inducing, choose, some_of
 from geokern.models.tabulation import is_filtered, tabulate
 from geokern.progress import progress
@@ -23,38 +22,6 @@ WARM_UP_SIZE = 3000
 _GROWTH = 16
 _LADDER = np.log([1 / 16, 1 / 4, 4])
 _MOST_STEPS = 150
-_NOISE_RANGE = np.log([1e-10, 1e6])  # of the kernel's starting variance
-
-
-@dataclass(frozen=True, eq=False)
-class Free:
-    """A tensor that a fit moves between `low` and `high`."""
-
-    raw: Tensor
-    low: Tensor
-    high: Tensor
-
-    @classmethod
-    def between(cls, raw: Tensor, low: object = -1e3, high: object = 1e3) -> "Free":
-        """The range is widened to hold the present value."""
-        now = raw.detach()
-        return cls(raw, now.minimum(now.new_tensor(low)), now.maximum(now.new_tensor(high)))
-
-
-def free_hyperparameters(kernel: Kernel, points: Tensor) -> list[Free]:
-    """Each of a kernel's raw parameters that is not frozen, once."""
-    ranges = {
-        leaf.raw(name): np.log(leaf.search_range(name, points[:, columns]))
-        for leaf, columns in kernel.placed()
-        for name in leaf.names
-        if leaf.raw(name).requires_grad
-    }
-    return [Free.between(raw, *ends) for raw, ends in ranges.items()]
-
-
-def free_noise(log_noise: Tensor, variance: float) -> list[Free]:
-    """The logarithm of the noise if it is learned, where the signal has this variance."""
-    return [Free.between(log_noise, *_NOISE_RANGE + math.log(variance))] * log_noise.requires_grad
 
 
 def unset_lengthscales(kernel: Kernel) -> list[Tensor]:
@@ -141,76 +108,35 @@ class CollapsedSearch:
         count = min(len(data), len(self.inducing))
         curvatures = [count / 2] * len(self.hyperparameters) + [1.0] * len(moves)
         curvatures += [len(data) / 2] * len(self.noise)
-        vector = _Vector(free, [curvature**-0.5 for curvature in curvatures])
-        best = start = vector.flat([part.raw for part in free]) / vector.units
-        highest, peaks = -math.inf, [-math.inf] * 2
+        units = np.repeat(np.power(curvatures, -0.5), [part.raw.numel() for part in free])
+        best, highest = flattened(part.raw for part in free), -math.inf
 
         def evaluate(position: np.ndarray) -> tuple[float, np.ndarray]:
             nonlocal best, highest
-            vector.move(position)
+            move(free, position)
             with torch.enable_grad():
                 bound = self.bound(data)
                 slopes, by_noise = bound.gradient([part.raw for part in shaping])
             self._bar.update()
             if bound.value > highest:
-                best, highest = position.copy(), bound.value
+                best, highest = position, bound.value
                 self._record(bound.value if len(data) == len(self.data) else math.nan)
-            slopes += [torch.tensor(by_noise)] * len(self.noise)
-            return bound.value, vector.flat(slopes) * vector.units
+            return -bound.value, -flattened(slopes + [torch.tensor(by_noise)] * len(self.noise))
 
-        first, slope = evaluate(start)
-        peaks.append(first)
-        stride = 0.1 if moves else 1.0  # the longest first step; moves start near the peak
-        scale = -max(np.abs(slope * vector.units).max() / stride, 1.0)
-
-        def objective(position: np.ndarray) -> tuple[float, np.ndarray]:
-            with suppress(torch.linalg.LinAlgError):
-                known = np.array_equal(position, start)
-                value, gradient = (first, slope) if known else evaluate(position)
-                return (value - first) / scale, gradient / scale
-            return 1.0, np.zeros(len(position))  # worse than the start, so the step shrinks
-
-        def stop_when_stalled(_: np.ndarray) -> None:
+        def is_stalled() -> bool:
             peaks.append(highest)
-            if peaks[-1] - peaks[-4] < gain * data.values.shape[1]:
-                raise StopIteration
+            return peaks[-1] - peaks[-4] < gain * data.values.shape[1]
 
-        with quiet_blas():
-            optimize.minimize(
-                objective,
-                start,
-                jac=True,
-                method="L-BFGS-B",
-                bounds=vector.bounds(),
-                options={"gtol": 1e-3 / -scale, "ftol": 0, "maxfun": _MOST_STEPS, "maxls": 8},
-                callback=stop_when_stalled,
-            )
-        vector.move(best)
+        descent = Descent(evaluate, best, units, torch.linalg.LinAlgError)
+        peaks = [-math.inf, -math.inf, highest]
+        stride = 0.1 if moves else 1.0  # the longest first step; moves start near the peak
+        curvature = max(np.abs(descent.slope * units).max() / stride, 1.0)
+        box = flattened(part.low for part in free), flattened(part.high for part in free)
+        descent.run(box, curvature, 1e-3, _MOST_STEPS, is_stalled)
+        move(free, best)
 
     def _record(self, value: float) -> None:
         row = history_row(self.kernel, bound=value)
         if self.noise:
             row["noise_variance"] = math.exp(self.log_noise.item())
         self.steps.append(row)
-
-
-class _Vector:
-    """Tensors as one NumPy vector, each in its own unit."""
-
-    def __init__(self, free: list[Free], units: list[float]) -> None:
-        self.free, self.sizes = free, [part.raw.numel() for part in free]
-        self.units = np.repeat(units, self.sizes)
-
-    @staticmethod
-    def flat(tensors: list[Tensor]) -> np.ndarray:
-        return np.concatenate([to_numpy(tensor).ravel() for tensor in tensors])
-
-    def bounds(self) -> optimize.Bounds:
-        low, high = [part.low for part in self.free], [part.high for part in self.free]
-        return optimize.Bounds(self.flat(low) / self.units, self.flat(high) / self.units)
-
-    @torch.no_grad()
-    def move(self, position: np.ndarray) -> None:
-        pieces = torch.tensor(position * self.units).split(self.sizes)
-        for part, piece in zip(self.free, pieces, strict=True):
-            part.raw.copy_(piece.view_as(part.raw))

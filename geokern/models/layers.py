@@ -11,7 +11,8 @@ from torch import Tensor
 from torch.distributions import Normal
 
 from geokern.kernels import Kernel
-from geokern.models.collapsed import CollapsedSearch, Free, free_hyperparameters
+from geokern.models.collapsed import CollapsedSearch
+from geokern.models.free import Free, free_hyperparameters
 from geokern.models.hidden import Bridge
 from geokern.models.inducing import Posterior, jitter, require_room
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.distributions import Normal
 
 from geokern.models.bound import Data
-from geokern.models.collapsed import Free
+from geokern.models.free import Free
 from geokern.models.quadrature import normal_nodes
 
 _SOFTMAX_NODES = 128

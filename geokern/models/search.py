@@ -11,7 +11,7 @@ from scipy import optimize
 from torch import Tensor
 from tqdm import tqdm
 
-from geokern.linalg.threads import quiet_blas
+from geokern.models.descent import Descent
 from geokern.models.hyperparameters import Hyperparameters
 from geokern.models.likelihood import Likelihood
 from geokern.models.solvers.contract import Solver, UnstableError
@@ -122,30 +122,19 @@ class Search:
 
     def follow_gradient(self) -> None:
         """L-BFGS-B, with the objective scaled so that its first step is at most 1."""
-        start, units = self.best, self.vector.units
-        first, slope = self.value_and_gradient(start)
-        unit = max(np.abs(slope * units).max(), 1e-2)
         flat = 1e-3 * math.sqrt(self.values.numel())
-        recent = deque([first], maxlen=3)
+        recent: deque[float] = deque(maxlen=3)
 
-        def objective(step: np.ndarray) -> tuple[float, np.ndarray]:
-            if not step.any():
-                return 0.0, slope * units / unit
-            try:
-                value, gradient = self.value_and_gradient(start + step * units)
-            except UnstableError:
-                return 1.0, np.zeros(len(step))  # worse than the start, so the step shrinks
+        def evaluate(position: np.ndarray) -> tuple[float, np.ndarray]:
+            value, gradient = self.value_and_gradient(position)
             recent.append(value)
-            if len(recent) == 3 and self._is_settled(recent, len(step), flat**2):
+            if len(recent) == 3 and self._is_settled(recent, len(position), flat**2):
                 raise StopIteration
-            return (value - first) / unit, gradient * units / unit
+            return value, gradient
 
-        options = {"gtol": flat / unit, "ftol": 0, "maxfun": _MOST_STEPS, "maxls": 8, "maxcor": 30}
-        bounds = optimize.Bounds((self.low - start) / units, (self.high - start) / units)
-        with quiet_blas(), suppress(StopIteration):
-            optimize.minimize(
-                objective, 0 * start, jac=True, method="L-BFGS-B", bounds=bounds, options=options
-            )
+        descent = Descent(evaluate, self.best, self.vector.units, UnstableError)
+        curvature = max(np.abs(descent.slope).max(), 1e-2)
+        descent.run((self.low, self.high), curvature, flat, _MOST_STEPS)
 
     def _is_settled(self, recent: deque[float], dimension: int, rounding: float) -> bool:
         """Whether the last three values are level, or in a plane are closing in quickly."""

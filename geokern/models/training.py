@@ -13,7 +13,7 @@ from torch import Tensor
 from geokern.models.approximate import Fit, Task
 from geokern.models.base import history_row
 from geokern.models.bound import Data
-from geokern.models.collapsed import Free
+from geokern.models.free import Free
 from geokern.models.layers import HIDDEN_DRAWS, Network
 from geokern.models.likelihoods import Likelihood
 from geokern.models.tabulation import tabulate
