@@ -5,11 +5,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from geokern.cli.messages import counted, note
-from geokern.cli.outputs import check_format, check_outputs
-from geokern.cli.predict import write_prediction
+from geokern.cli.outputs import check_format, check_outputs, write_prediction
 from geokern.cli.spaces import load_space
-from geokern.cli.tables import points_at, points_in
-from geokern.io import atomic, read_observations
+from geokern.cli.tables import points_in
+from geokern.io import atomic, read_locations, read_observations
 from geokern.spaces import DiscreteSpace, Mesh
 
 if TYPE_CHECKING:
@@ -21,7 +20,10 @@ def run(options: Namespace) -> None:
     table = read_observations(options.observations, options.value)
     space = load_space(options.space, options)
     check_format(options, space)
-    points, targets = points_in(options.observations, table, space), points_at(options.at, space)
+    points = points_in(options.observations, table, space)
+    targets = (
+        None if options.at is None else points_in(options.at, read_locations(options.at), space)
+    )
     model = _model(space, options)
     skipped = f"; skipped {counted(table.skipped, 'row')} without a value" if table.skipped else ""
     note(f"fitting {counted(len(points), 'value')} of {table.name!r} on {space!r}{skipped}")
@@ -33,12 +35,10 @@ def run(options: Namespace) -> None:
     prediction = None
     if options.out:
         prediction = model.predict(targets)
-        # Whoever gave positions may not know the vertex numbers: an STL file has none.
-        where = {}
-        if table.key == "position" and targets is None and isinstance(space, Mesh):
-            where = dict(zip("xyz", space.vertices.T, strict=True))
-        located = replace(prediction, points=prediction.points | where)
-        write_prediction(options.out, space, located)
+        by_position = table.key == "position" and targets is None
+        write_prediction(
+            options.out, space, _placed(prediction, space) if by_position else prediction
+        )
     if options.plot:
         _write_plot(options.plot, model, None if options.at else prediction, table.name)
 
@@ -55,6 +55,7 @@ def _check(options: Namespace) -> None:
 
 
 def _model(space: DiscreteSpace, options: Namespace) -> "Model":
+    # Importing torch takes a second, which a mistake in the files should not wait for.
     from geokern.cli.kernels import build_kernel
     from geokern.models import ExactGP
 
@@ -63,6 +64,13 @@ def _model(space: DiscreteSpace, options: Namespace) -> "Model":
     for name in options.freeze:
         model.freeze(name.replace("-", "_"))
     return model
+
+
+def _placed(prediction: "Prediction", mesh: DiscreteSpace) -> "Prediction":
+    """Add x, y, z, for whoever gave positions may not know the vertex numbers: STL has none."""
+    assert isinstance(mesh, Mesh)
+    positions = dict(zip("xyz", mesh.vertices.T, strict=True))
+    return replace(prediction, points=prediction.points | positions)
 
 
 def _write_plot(path: str, model: "Model", prediction: "Prediction | None", name: str) -> None:

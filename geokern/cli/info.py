@@ -5,10 +5,11 @@ from argparse import Namespace
 from contextlib import suppress
 
 from geokern.cli.messages import show
-from geokern.cli.spaces import SPACE_OPTIONS, load_space, read_edges, refuse_options, space_kind
+from geokern.cli.models import is_model
+from geokern.cli.options import refuse_options
+from geokern.cli.spaces import SPACE_OPTIONS, load_space, read_edges, space_kind
 from geokern.cli.surveys import Survey, survey_cloud, survey_graph, survey_mesh, survey_table
 from geokern.io import FileError, read_archive, read_locations
-from geokern.io.failures import reading
 from geokern.spaces import Mesh, PointCloud
 
 
@@ -19,15 +20,8 @@ def run(options: Namespace) -> None:
     show("\n".join(lines), sys.stdout)
 
 
-def is_archive(path: str) -> bool:
-    """Whether a file begins as a saved model does, even if it is cut off."""
-    with reading(path) as file, file.open("rb") as stream:
-        start = stream.read(64)
-    return start.startswith(b"PK") and b"header.json" in start
-
-
 def _survey(path: str, options: Namespace) -> Survey:
-    if is_archive(path):
+    if is_model(path):
         refuse_options(options, ["kind", *SPACE_OPTIONS], f"{path} is a model")
         header, _ = read_archive(path)
         if "about" not in header:

@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from geokern.cli.spaces import given, refuse_options
+from geokern.cli.options import given, refuse_options
 from geokern.kernels import Heat, Kernel, Matern
 from geokern.spaces import DiscreteSpace
 

@@ -5,14 +5,17 @@ from argparse import Namespace
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from geokern.cli.messages import note
-from geokern.cli.spaces import given
+from geokern.cli.options import given
 from geokern.io import atomic, write_mesh, write_table
 from geokern.spaces import Mesh, PointCloud, Space
+
+if TYPE_CHECKING:
+    from geokern.models import Prediction
 
 _INPUTS = ("space", "observations", "model", "source", "at", "positions")
 _OUTPUTS = ("out", "plot", "save")
@@ -62,6 +65,12 @@ def write_result(
         numeric = {name: field for name, field in fields.items() if field.dtype.kind in "biuf"}
         write_mesh(path, points, np.asarray(faces), numeric)
     note(f"wrote {path}")
+
+
+def write_prediction(path: str, space: Space | None, prediction: "Prediction") -> None:
+    columns = prediction.columns().items()
+    fields = {name: column for name, column in columns if name not in prediction.points}
+    write_result(path, space, prediction.points, fields)
 
 
 def _ending(path: str) -> str:

@@ -129,7 +129,7 @@ def _info(parser: argparse.ArgumentParser) -> None:
 def _results(parser: argparse.ArgumentParser, required: bool) -> None:
     add = parser.add_argument
     add("--out", metavar="FILE", required=required, help="write the result as .csv, .ply or .vtu")
-    add("--at", metavar="TABLE", help="only at this table's vertices, nodes or positions")
+    add("--at", metavar="TABLE", help="only at the points in this table's rows")
 
 
 def _kernel(parser: argparse.ArgumentParser) -> None:

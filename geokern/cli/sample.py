@@ -1,35 +1,34 @@
 """`geokern sample`: posterior paths of a saved model, or prior paths on a space."""
 
 from argparse import Namespace
-from typing import TYPE_CHECKING
 
 import numpy as np
+import torch
 
 from geokern import memory
-from geokern.cli.info import is_archive
+from geokern.cli.kernels import KERNEL_OPTIONS, build_kernel
+from geokern.cli.models import is_model, load_fitted
+from geokern.cli.options import refuse_options
 from geokern.cli.outputs import check_format, check_outputs, write_result
-from geokern.cli.predict import load_fitted
-from geokern.cli.spaces import SPACE_OPTIONS, load_space, refuse_options
-from geokern.cli.tables import points_at
-from geokern.spaces import DiscreteSpace, Space
-
-if TYPE_CHECKING:
-    from geokern.kernels import Kernel
-    from geokern.models import Model
+from geokern.cli.spaces import SPACE_OPTIONS, load_space
+from geokern.cli.targets import points_at
+from geokern.kernels import Kernel
+from geokern.kernels.columns import row_count
+from geokern.models import Model
+from geokern.models.prediction import point_columns
+from geokern.spaces import DiscreteSpace
 
 _BYTES_PER_VALUE = 40  # the draws, the paths, and their copies on the way to a file
 
 
 def run(options: Namespace) -> None:
-    import torch
-
-    from geokern.models.prediction import point_columns
-
     check_outputs(options)
-    source, space = _source(options)
+    source = _source(options)
+    kernel = source.kernel if isinstance(source, Model) else source
+    space = kernel.space
     check_format(options, space)
-    points = points_at(options.at, space)
-    count = max(len(space) if isinstance(space, DiscreteSpace) else 0, *np.shape(points)[:1], 1)
+    points = points_at(options.at, kernel)
+    count = max(len(space) if isinstance(space, DiscreteSpace) else 0, row_count(points))
     job = f"drawing {options.num:,} samples at {count:,} points"
     memory.require(_BYTES_PER_VALUE * options.num * count, job, "lower --num")
     with torch.no_grad():
@@ -38,13 +37,9 @@ def run(options: Namespace) -> None:
     write_result(options.out, space, point_columns(space, points), fields)
 
 
-def _source(options: Namespace) -> "tuple[Model | Kernel, Space | None]":
-    from geokern.cli.kernels import KERNEL_OPTIONS, build_kernel
-
-    if not is_archive(options.source):
-        space = load_space(options.source, options)
-        return build_kernel(space, options), space
+def _source(options: Namespace) -> Model | Kernel:
+    if not is_model(options.source):
+        return build_kernel(load_space(options.source, options), options)
     names = ["kernel", "kind", *KERNEL_OPTIONS, *SPACE_OPTIONS]
     refuse_options(options, names, f"{options.source} is a model, with its own kernel and space")
-    model = load_fitted(options.source)
-    return model, model.kernel.space
+    return load_fitted(options.source)

@@ -1,11 +1,11 @@
 """From a file and options to a space."""
 
 from argparse import Namespace
-from collections.abc import Iterable
 from functools import partial
 
 from geokern.cli.lookalikes import lookalikes
 from geokern.cli.messages import counted, naming, note
+from geokern.cli.options import given, refuse_options
 from geokern.cli.tables import node_positions
 from geokern.io import GraphData, kind_of, read_graph
 from geokern.spaces import DiscreteSpace, Graph, Mesh, PointCloud
@@ -48,14 +48,3 @@ def read_edges(path: str, options: Namespace) -> GraphData:
     return read_graph(
         path, **({"weight": None} if options.unweighted else given(options, ["weight"]))
     )
-
-
-def given(options: Namespace, names: Iterable[str]) -> dict:
-    """Those of the named options that the user gave."""
-    return {name: value for name in names if (value := getattr(options, name, None)) is not None}
-
-
-def refuse_options(options: Namespace, names: Iterable[str], reason: str) -> None:
-    """An option that would have no effect is a misunderstanding, so it is never ignored."""
-    for name in given(options, names):
-        raise ValueError(f"--{name.replace('_', '-')} does not apply: {reason}; leave it out")

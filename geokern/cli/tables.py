@@ -8,17 +8,16 @@ from scipy.spatial import KDTree
 
 from geokern.cli.lookalikes import appearance
 from geokern.cli.messages import naming
-from geokern.io import Locations, Observations, read_locations, read_node_positions
-from geokern.spaces import DiscreteSpace, Euclidean, Graph, Mesh, PointCloud, Space
+from geokern.io import Locations, Observations, read_node_positions
+from geokern.spaces import DiscreteSpace, Graph, Mesh, PointCloud
 
 _COLUMNS = {"vertex": "a 'vertex' column", "node": "node labels", "position": "x, y, z positions"}
 
 
-def points_in(path: str, table: Locations | Observations, space: Space | None) -> Any:
+def points_in(path: str, table: Locations | Observations, space: DiscreteSpace) -> Any:
     """The table's places as points that `space` has accepted."""
     with naming(path):
         points = _points(table, space)
-        assert space is not None
         space.locate(points)
         if table.positions is not None and isinstance(space, Mesh | PointCloud):
             vertices = space.vertices if isinstance(space, Mesh) else space.points
@@ -46,43 +45,28 @@ def _check_numbering(numbers: np.ndarray, positions: np.ndarray, vertices: np.nd
         )
 
 
-def points_at(path: str | None, space: Space | None) -> Any:
-    """The points that `--at` lists, or None for the whole space."""
-    if path is not None:
-        return points_in(path, read_locations(path), space)
-    if not isinstance(space, DiscreteSpace):
-        raise ValueError("--at is needed: the model is not on a single mesh, graph or point cloud")
-    return None
-
-
 def node_positions(path: str, graph: Graph) -> dict[Any, np.ndarray]:
     """The columns x, y and perhaps z by node."""
     table, positions = read_node_positions(path)
     return dict(zip(points_in(path, table, graph), positions, strict=True))
 
 
-def _points(table: Locations | Observations, space: Space | None) -> Any:
+def _points(table: Locations | Observations, space: DiscreteSpace) -> Any:
     if isinstance(space, Graph):
         # A 'vertex' column is read as numbers, which would turn the label 007 into 7.
         numbered = table.key == "vertex" and all(type(node) is int for node in space.nodes)
         if table.key == "node" or numbered:
-            return _nodes(list(map(str, table.points)), space)
+            return nodes_named(list(map(str, table.points)), space)
         wanted = "labels in a column named 'node'"
-    elif isinstance(space, DiscreteSpace):
+    else:
         if table.key == "vertex" or (table.key == "position" and isinstance(space, Mesh)):
             return np.asarray(table.points)
         wanted = "numbers from 0 in a column named 'vertex'"
         wanted += ", or only x, y, z" if isinstance(space, Mesh) else ""
-    elif isinstance(space, Euclidean) and space.dim == 3:
-        if table.key == "position":
-            return table.points
-        wanted = "only x, y, z"
-    else:
-        raise ValueError("cannot give the points of this model; use gk.load in Python")
     raise ValueError(f"has {_COLUMNS[table.key]}, but {space!r} needs {wanted}")
 
 
-def _nodes(labels: list[str], graph: Graph) -> list:
+def nodes_named(labels: list[str], graph: Graph) -> list:
     """The nodes that are written exactly as `labels`."""
     node_of = {str(node): node for node in graph.nodes}
     if len(node_of) < len(graph):

@@ -63,12 +63,45 @@ def test_what_a_table_cannot_ask_of_a_model_is_refused(geokern, refusal):
     Path("cut").write_bytes(Path("line").read_bytes()[:-1])
     assert "before it was fitted" in refusal("predict unfitted --out p.csv")
     assert "--at is needed" in refusal("predict line --out p.csv")
-    assert "Python" in refusal("predict line --at heights.csv --out p.csv")
+    assert "reads the column 'x'" in refusal("predict line --at heights.csv --out p.csv")
     assert "tell apart" in refusal("predict twins --at observations.csv --out p.csv")
     assert "--nu does not apply" in refusal("sample twins --nu 2 --out p.csv")
     assert "not saved by geokern" in refusal("predict ball.ply --out p.csv")
     for command in ("predict cut --out p.csv", "sample cut --out p.csv", "info cut"):
         assert "cut off" in refusal(command)
+
+
+@pytest.mark.parametrize("names", [("stop", "Hour", "corner"), (2, 0, -1)])
+def test_a_model_on_columns_reads_them_from_a_table(geokern, refusal, names):
+    stops = gk.Graph(1 - np.eye(3), nodes=["007", "7", "NA"])
+    parts = gk.Matern(stops), gk.Heat(gk.Euclidean(1)), gk.Matern(gk.Mesh.load("ball.ply"))
+    graph, time, mesh = (part.on(name) for part, name in zip(parts, names, strict=True))
+    x = {"Hour": [0.5, 2, 1], "remark": [0, 0, 0], "stop": ["007", "NA", "7"], "corner": [3, 0, 9]}
+    model = gk.ExactGP(2 * graph * time + mesh + gk.Constant()).fit(x, [1, 5, 2], False)
+    model.save("model")
+    Path("at.csv").write_text("hour;remark;stop;corner\n0,5;;007;3\n2;late;NA;0\n1;;7;9\n")
+    geokern("predict model --at at.csv --out p.csv")
+    geokern("sample model --at at.csv --seed 0 --out s.csv")
+    header, first, *_ = Path("p.csv").read_text().splitlines()
+    assert header == "{},{},{},mean,std,total_std".format(*names) and first[:10] == "007,0.5,3,"
+    np.testing.assert_allclose(pd.read_csv("p.csv")["mean"], model.predict(x).mean)
+    np.testing.assert_allclose(pd.read_csv("s.csv").sample_0, model.sample(1, 0)(x)[0])
+    assert str(list(names)) in refusal("predict model --out p.csv")
+    for row, cause in [("1,,07,3", "no node '07'"), (",,7,3", "line 2"), ("1,,7,162", "162")]:
+        Path("at.csv").write_text(f"hour,remark,stop,corner\n{row}\n")
+        line = refusal("predict model --at at.csv --out p.csv")
+        assert "at.csv" in line and cause in line
+
+
+@pytest.mark.parametrize("names", [["x"], ["x", "y"], ["x", "y", "z"], ["x0", "x1", "x2", "x3"]])
+def test_a_euclidean_model_reads_the_coordinates_that_it_writes(geokern, names):
+    x = np.random.default_rng(0).random((5, len(names)))
+    model = gk.ExactGP(gk.Matern(gk.Euclidean(len(names)))).fit(x, np.arange(5), False)
+    model.save("model")
+    pd.DataFrame(x, columns=names).iloc[:, ::-1].to_csv("at.csv")
+    geokern("predict model --at at.csv --out p.csv")
+    table = pd.read_csv("p.csv")
+    np.testing.assert_allclose(table[[*names, "mean"]], np.column_stack([x, model.predict(x).mean]))
 
 
 def test_a_classifier_writes_its_labels_and_probabilities(geokern):
