@@ -11,6 +11,7 @@ import pytest
 import torch
 
 import geokern as gk
+from tests.extensions import Mixed, Poisson, box
 from tests.reference import assert_covariance
 from tests.shapes import grid_graph, icosphere
 
@@ -18,6 +19,7 @@ VERTICES, FACES = icosphere(2)
 MESH, CLOUD = gk.Mesh(VERTICES, FACES), gk.PointCloud(VERTICES)
 GRAPH = gk.Graph(grid_graph(3, 4), nodes=list("abcdefghijkl"))
 LARGE = gk.Graph(grid_graph(65, 65))
+SOLID, LARGE_SOLID = box(4, 5, 9), box(4, 5, 201)
 LINE, PLANE, BOX = gk.Euclidean(1), gk.Euclidean(2), gk.Euclidean(2, bounds=(-3, 3))
 
 
@@ -42,6 +44,13 @@ LEAVES = {
     "linear": lambda: gk.Linear(PLANE, offset=[0.5, -1]).on(["x", "y"]),
     "constant": lambda: gk.Constant(0.7),
 }
+EXTENSIONS = {
+    "new kernel": lambda: Poisson(MESH, 0.5).on(["px", "py", "pz"]),
+    "new kernel in a box": lambda: Poisson(BOX, 1.0, modes=40).on(["x", "y"]),
+    "new hyperparameter": lambda: Mixed(GRAPH, 0.3).on("node"),
+    "new space": lambda: gk.Matern(SOLID).on("vertex"),
+    "both, large": lambda: Poisson(LARGE_SOLID, 0.5).on("vertex"),
+}
 
 
 def composed(random, depth):
@@ -51,10 +60,10 @@ def composed(random, depth):
     return [left + right, left * right, 0.5 * left + right, left**2][random.integers(4)]
 
 
-@pytest.fixture(params=[*LEAVES, *range(12)])
+@pytest.fixture(params=[*LEAVES, *EXTENSIONS, *range(12)])
 def kernel(request):
-    if request.param in LEAVES:
-        return LEAVES[request.param]()
+    if isinstance(request.param, str):
+        return (LEAVES | EXTENSIONS)[request.param]()
     return composed(np.random.default_rng(request.param), 1 + request.param % 2)
 
 

@@ -13,6 +13,7 @@ from geokern.models.likelihood import Likelihood
 from geokern.models.solvers.choice import choose_solver
 from geokern.models.solvers.contract import Problem
 from tests import reference
+from tests.extensions import Poisson, box
 from tests.shapes import grid_graph, uneven_sphere
 
 MESH = gk.Mesh(*uneven_sphere(3))
@@ -20,6 +21,7 @@ ROADS = gk.Graph(nx.disjoint_union(nx.grid_2d_graph(18, 20), nx.empty_graph(2)),
 HUBS = gk.Graph(nx.barabasi_albert_graph(400, 3, seed=0))
 HUBS.spectrum.pattern = None  # as if its factor filled in
 LINE = gk.Euclidean(1)
+SOLID = box(6, 7, 9)
 
 
 @dataclass
@@ -40,6 +42,12 @@ def on_vertices(method, space, nu, lengthscale, count, modes=None):
     kernel = gk.Matern(space, nu, lengthscale, 2.0, modes)
     matrix = reference.matern_matrix(space, nu, lengthscale, 2.0, modes)
     return Case(method, kernel, np.arange(len(space)), matrix, count)
+
+
+def with_new_kernel(method, space):
+    pairs = reference.all_eigenpairs(space)
+    matrix = reference.spectral_matrix(pairs, np.exp(-0.3 * np.sqrt(pairs[0])), 2.0)
+    return Case(method, Poisson(space, 0.3, 2.0), np.arange(len(space)), matrix, 100)
 
 
 def on_positions(method):
@@ -92,6 +100,14 @@ CASES = {
     "filter by products": lambda: on_vertices("filter", HUBS, 2, 2, 150),
     **{f"positions, {m}": lambda m=m: on_positions(m) for m in ("modes", "precision", "filter")},
     **{f"trend, {m}": lambda m=m: with_trend(m) for m in ("modes", "precision", "filter")},
+    **{
+        f"new space, {m}": lambda m=m: on_vertices(m, SOLID, 0.5, 0.4, 100)
+        for m in ("modes", "precision", "filter", "dense")
+    },
+    **{
+        f"new kernel, {m}": lambda m=m: with_new_kernel(m, SOLID)
+        for m in ("modes", "filter", "dense")
+    },
     "distant trend": lambda: with_trend("modes", 100),
     "full grid": lambda: on_grid("kronecker", 180),
     "grid with gaps": lambda: on_grid("kronecker", 140),
