@@ -21,9 +21,12 @@ _limit = 0.0
 
 
 @contextmanager
-def clock(figures: Figures) -> Iterator[None]:
-    """Time a block into `figures["seconds"]`. The process ends if the block passes its limit."""
-    signal.setitimer(signal.ITIMER_REAL, _limit)
+def clock(figures: Figures, grace: float = 0.0) -> Iterator[None]:
+    """Time a block into `figures["seconds"]`. The process ends if the block passes its limit.
+
+    `grace` is more time, for a block that also starts another program.
+    """
+    signal.setitimer(signal.ITIMER_REAL, _limit and _limit + grace)
     start = time.perf_counter()
     yield
     figures["seconds"] = time.perf_counter() - start

@@ -65,6 +65,14 @@ class Subject:
         """The space of `arrays`, in which every number from 0 is a point."""
         return getattr(gk, self.kind)(*self.arrays())
 
+    def their_space(self) -> object:
+        """The same mesh or graph in geometric_kernels."""
+        from geometric_kernels import spaces
+
+        if self.kind == "Graph":
+            return spaces.Graph(sparse.csr_matrix(*self.arrays()))
+        return spaces.Mesh(*self.arrays())
+
 
 def _subdivided(name: str, times: int, path: Path) -> None:
     io.write_mesh(path, *mesh_arrays(name, times))

@@ -36,10 +36,10 @@ def cortex_peer(name: str, count: int) -> dict:
     path, thickness, seen, unseen = inputs.cortex(name, count)
     mesh = gk.Mesh.load(path)
     space = Mesh(mesh.vertices.copy(), mesh.faces.copy())
-    return _peer(space, thickness, seen, unseen, float(np.ptp(mesh.vertices, axis=0).mean()) / 10)
+    return stock_regression(space, thickness, seen, unseen, float(np.ptp(mesh.vertices, axis=0).mean()) / 10)
 
 
-def _peer(
+def stock_regression(
     space: object, y: np.ndarray, seen: np.ndarray, unseen: np.ndarray, lengthscale: float
 ) -> dict:
     """1,000 modes and ν = 1.5 in a stock `ExactGP`: 100 Adam steps, then predictions in chunks."""
@@ -164,7 +164,7 @@ def graph_peer(name: str, count: int) -> dict:
     from geometric_kernels.spaces import Graph
 
     adjacency, y, seen, unseen = _noisy_path(name, count)
-    return _peer(Graph(sparse.csr_matrix(adjacency)), y, seen, unseen, LENGTHSCALES[name])
+    return stock_regression(Graph(sparse.csr_matrix(adjacency)), y, seen, unseen, LENGTHSCALES[name])
 
 
 def grid_factor() -> dict:
