@@ -55,6 +55,7 @@ class Lanczos:
             np.zeros(size),
             0.0,
         )
+        self._nearest = self._basis[:0]
         self._basis[0] = random.random((size, LANES)) - 0.5
         solve(self._basis[0])
         self._orthonormalise(self._basis[0], 0.0)
@@ -72,9 +73,7 @@ class Lanczos:
         while end < room:
             while (end := self._used * LANES) < min(goal, room):
                 self._step()
-            gains, mixtures = linalg.eigh(
-                self._projected[:end, :end], driver="evd", check_finite=False
-            )
+            gains, mixtures = self._ritz(end)
             inside = np.maximum(gains * window[0], gains * window[1]) >= 1 - 1e-11
             gains, mixtures = gains[inside], mixtures[:, inside]
             leaks = self._projected[end : end + LANES, :end] @ mixtures / gains
@@ -83,7 +82,8 @@ class Lanczos:
             missing = count - int((errors[best] < 1).sum())
             if not missing:
                 best = best[np.argsort(1 / gains[best])]
-                return 1 / gains[best], self._combine(np.vstack([mixtures, leaks])[:, best])
+                blocks = self._combine(np.vstack([mixtures, leaks])[:, best])
+                return 1 / gains[best], np.hstack(blocks)[:, :count]
             goal = end + 2 * missing  # it takes two new vectors or more to settle a pair
         raise StalledError
 
@@ -96,26 +96,44 @@ class Lanczos:
         if used > 1:
             known = self._projected[last, last.start - LANES : last.start].T[None].copy()
             self._products.subtract(fresh, self._basis[used - 2 : used - 1], known)
-        self._projected[last, last] = self._project(fresh, used - 1, used)[0]
+        self._projected[last, last] = self._project(fresh, latest[None])[0]
         self._largest = max(self._largest, np.abs(self._projected[last, last]).max())
         self._sketch += latest @ self._random.choice([-1.0, 1.0], LANES)
         squares, axes = np.linalg.eigh(self._products.overlaps(fresh[None], fresh)[0])
         if squares[0] > max(1e-5 * squares[-1], (1e-5 * self._largest) ** 2):
             fresh = np.matmul(fresh, axes / np.sqrt(squares), out=self._basis[used])
             coupling = (axes * np.sqrt(squares)).T
-            if np.abs(self._sketch @ fresh).max() * self._largest > _DRIFT * np.sqrt(squares[0]):
-                self._project(latest, 0, used - 1)
-                self._project(fresh, 0, used)
+            self._restore(latest, fresh, _DRIFT * np.sqrt(squares[0]) / self._largest)
         else:
-            self._project(latest, 0, used - 1)
+            self._project(latest, self._basis[: used - 1])
             coupling = self._orthonormalise(fresh, self._largest)
             self._basis[used] = fresh
         self._projected[following, last] = coupling
 
-    def _project(self, block: np.ndarray, first: int, stop: int) -> np.ndarray:
-        """Take the span of these blocks of the basis out of `block`, and return the overlaps."""
-        overlaps = self._products.overlaps(self._basis[first:stop], block)
-        self._products.subtract(block, self._basis[first:stop], overlaps)
+    def _restore(self, latest: np.ndarray, fresh: np.ndarray, allowed: float) -> None:
+        """Keep the newest two blocks' overlaps with the basis below `allowed`.
+
+        Errors grow along converged Ritz vectors (Paige), and fastest along those nearest the shift.
+        Taking out one block of those is enough about half of the time.
+        """
+        older = self._used - 1
+        for basis in (self._nearest, self._basis[:older]):
+            if np.abs(self._sketch @ fresh).max() <= allowed:
+                return
+            self._project(latest, basis)
+            self._project(fresh, basis)
+        self._project(fresh, latest[None])
+        if older > 1 and not len(self._nearest):
+            gains, mixtures = self._ritz(older * LANES)
+            self._nearest = self._combine(mixtures[:, np.argsort(-np.abs(gains))[:LANES]])
+
+    def _ritz(self, end: int) -> tuple[np.ndarray, np.ndarray]:
+        return linalg.eigh(self._projected[:end, :end], driver="evd", check_finite=False)
+
+    def _project(self, block: np.ndarray, basis: np.ndarray) -> np.ndarray:
+        """Take the span of orthonormal blocks out of `block`, and return the overlaps."""
+        overlaps = self._products.overlaps(basis, block)
+        self._products.subtract(block, basis, overlaps)
         return overlaps
 
     def _orthonormalise(self, block: np.ndarray, scale: float) -> np.ndarray:
@@ -125,7 +143,7 @@ class Lanczos:
         """
         coupling = np.eye(LANES)
         for _ in range(8):
-            overlaps = self._project(block, 0, self._used)
+            overlaps = self._project(block, self._basis[: self._used])
             squares, axes = np.linalg.eigh(block.T @ block)
             if not np.isfinite(squares).all():
                 break
@@ -143,13 +161,11 @@ class Lanczos:
         raise StalledError
 
     def _combine(self, mixtures: np.ndarray) -> np.ndarray:
-        vectors, basis = (
-            np.empty((len(self._spare), mixtures.shape[1])),
-            self._basis[: self._used + 1],
-        )
-        for columns in lane_slices(mixtures.shape[1]):
-            self._spare[:] = 0
+        """Blocks of combinations of the first vectors of the basis, padded with zeros."""
+        groups = lane_slices(mixtures.shape[1])
+        blocks = empty_blocks(len(groups), len(self._spare))
+        for block, columns in zip(blocks, groups, strict=True):
+            block[:] = 0
             weights = block_of(-mixtures[:, columns]).reshape(-1, LANES, LANES)
-            self._products.subtract(self._spare, basis, weights)
-            vectors[:, columns] = self._spare[:, : columns.stop - columns.start]
-        return vectors
+            self._products.subtract(block, self._basis[: len(weights)], weights)
+        return blocks
