@@ -59,6 +59,7 @@ def read_edge_list(file: Path, weight: str | None) -> GraphData:
     if not table.is_recognised:
         _check_first_line(table, ends, nodes, numbers, column)
         _check_other_columns(table, unclaimed)
+        _check_is_no_count(table, nodes, numbers)
     weights = None if column is None else table.numbers(column)
     sources, targets = numbers.T
     adjacency = assemble(nodes, sources, targets, weights, lambda row: f"line {table.line(row)}")
@@ -127,6 +128,22 @@ def _check_is_no_matrix(table: Table) -> None:
                 "looks like an adjacency matrix; save it as .mtx or .npz, or give its array to "
                 f"Graph. If it is an edge list, {_NAME_THE_COLUMNS}"
             )
+
+
+def _check_is_no_count(table: Table, nodes: list, numbers: np.ndarray) -> None:
+    """Refuse a first line that may give the numbers of nodes and edges: `n m`, or `n n m`."""
+    if table.names or len(table) < 3 or not isinstance(nodes[0], int):
+        return
+    cells = [cell for column in table.columns[:3] for cell in table.distinct(column, 1)]
+    if not all(cell.removesuffix(".0").isdecimal() for cell in cells):
+        return
+    size, *others, count = (int(cell.removesuffix(".0")) for cell in cells)
+    counts_rows = len(table) - 1 in (count, 2 * count)
+    if others in ([], [size]) and counts_rows and size >= nodes[numbers[1:].max()]:
+        raise ValueError(
+            f"line {table.line(0)} may be an edge, or the counts of {size:,} nodes and {count:,} "
+            f"edges; delete it if it is the counts, or else {_NAME_THE_COLUMNS}"
+        )
 
 
 def _check_other_columns(table: Table, columns: list[int]) -> None:

@@ -14,6 +14,7 @@ SPACES = " "
 COMMENT_MARKS = ("#", "%", "//")
 # Earlier ones are less likely to be part of a cell.
 _SEPARATORS = ("\t", ";", "|", ",", SPACES)
+_LETTER = re.compile(r"[^\W\d]")
 _SPACED_DECIMAL_COMMA = re.compile(r"([^\s,;|]+\s+){2}\d+(,\d+)?")
 
 
@@ -29,8 +30,12 @@ def split(line: str, separator: str) -> list[str]:
     line = line.replace("\r", " ").replace("\n", " ")
     if separator == SPACES:
         line = line.replace("\t", " ").strip()
-    reader = csv.reader([line], delimiter=separator, skipinitialspace=True)
-    return [cell.strip() for cell in next(reader, [])]
+    if '"' in line:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    else:
+        cells = line.split(separator) if line else []
+        cells = list(filter(None, cells)) if separator == SPACES else cells
+    return list(map(str.strip, cells))
 
 
 def is_comment(line: str) -> bool:
@@ -55,7 +60,8 @@ def _likely_separator(lines: list[str]) -> str:
     """The separator that splits most of the later lines, which are past any title."""
     lines = lines[len(lines) // 2 :]
     for separator in _SEPARATORS:
-        if 2 * sum(len(split(line, separator)) > 1 for line in lines) > len(lines):
+        holding = [line for line in lines if separator in line or separator == SPACES]
+        if 2 * sum(len(split(line, separator)) > 1 for line in holding) > len(lines):
             return SPACES if all(_is_spaced(line, separator) for line in lines) else separator
     return _SEPARATORS[0]
 
@@ -73,9 +79,10 @@ def _known_header(lines: dict[int, str], likely: str, recognise: Recogniser) -> 
     """The row that looks most like the wanted header, even a comment just above the data."""
     body = [number for number, line in lines.items() if not is_comment(line)]
     last_comment = max((n for n in lines if n < body[0] and lines[n].strip("#%/-= \t")), default=-1)
+    worded = {number: line for number, line in lines.items() if _LETTER.search(line)}
     candidates = []
     for separator in _SEPARATORS if likely == SPACES else _SEPARATORS[:-1]:
-        for number, line in lines.items():
+        for number, line in worded.items():
             names = split(line.lstrip(" #%/"), separator)
             sureness = recognise([name.lower() for name in names])
             if not sureness or (is_comment(line) and number != last_comment):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from geokern.io.cuts import check_last_corner
 from geokern.io.failures import contents
 from geokern.io.polygons import Polygons
 from geokern.io.scanning import integers, offsets, parse_rows, runs, unix_lines
@@ -30,4 +31,6 @@ def read_off(file: Path) -> Polygons:
     if (widths[:count] < 3).any() or (widths[count:] <= sizes).any() or (sizes < 0).any():
         raise ValueError("has a vertex or a face with too few numbers; it is cut off or damaged")
     corners = values[runs(starts[count:] + 1, sizes)]
-    return Polygons(values[starts[:count, None] + np.arange(3)], corners, sizes)
+    mesh = Polygons(values[starts[:count, None] + np.arange(3)], corners, sizes)
+    check_last_corner(mesh, text)
+    return mesh

@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from geokern.io.cursor import Cursor
+from geokern.io.cuts import check_last_corner
 from geokern.io.failures import contents, require_memory
 from geokern.io.polygons import Polygons, strip_triangles
-from geokern.io.scanning import Cursor, offsets, parse_numbers, unix_lines
+from geokern.io.scanning import offsets, parse_numbers, unix_lines
 
 _TYPES = {
     **{"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4"},
@@ -29,7 +31,7 @@ class _Element(NamedTuple):
 
 
 def read_ply(file: Path) -> Polygons:
-    elements = _read_elements(contents(file, growth=6))
+    elements = _read_elements(data := contents(file, growth=6))
     vertex = elements.get("vertex", {})
     if not {"x", "y", "z"} <= vertex.keys():
         raise ValueError("has no vertices with the properties x, y and z")
@@ -40,7 +42,10 @@ def read_ply(file: Path) -> Polygons:
         faces = strip_triangles(corners, np.diff(breaks, append=len(corners)))
         return Polygons.of_triangles(vertices, faces[(faces != -1).all(axis=1)])
     if "face" in elements:
-        return Polygons(vertices, *_corners(elements["face"]))
+        mesh = Polygons(vertices, *_corners(elements["face"]))
+        if _read_header(data)[1]:
+            check_last_corner(mesh, data)
+        return mesh
     return Polygons.of_triangles(vertices, np.empty((0, 3), np.int64))
 
 

@@ -1,11 +1,8 @@
 """Delimited text, as spreadsheets and scripts save it, in columns of numbers or exact labels."""
 
 import re
-import warnings
-from contextlib import suppress
 from functools import cached_property
 from io import BytesIO
-from itertools import zip_longest
 from pathlib import Path
 from typing import NoReturn
 
@@ -14,12 +11,13 @@ import numpy as np
 from geokern.io.cells import MISSING, CellError, decimal_marks, is_number, parse_column, unprotect
 from geokern.io.failures import contents, require_memory
 from geokern.io.layout import SPACES, Recogniser, find_layout, is_comment, split
+from geokern.io.plain_tables import read_plain
 from geokern.io.scanning import blocks, unix_lines
 
 _SAMPLE = 200
 _COMMENT = re.compile(rb"\n[ \t]*(#|%|//)(.*)")
 _LINE = re.compile(
-    rb'(?:(?<![^,;|\t\n])"(?:[^"]|"")*+"|[^\n])*+\n?'
+    rb'(?:[^\n"]++|(?<![^,;|\t\n])"(?:[^"]|"")*+"|")*+\n?'
 )  # quoted cells may hold breaks
 _QUOTED = rb'("[^"]*")'
 
@@ -39,7 +37,8 @@ class Table:
         rows = [line for line in lines[self._start :] if not is_comment(line)]
         self._sample = [split(self._uncommented(line), self.separator) for line in rows]
         self._width = max(map(len, [self.names, *self._sample]))
-        if not self.names and self._has_text_labels:
+        self._marks_begin_labels = self._has_text_labels() or _has_marked_cell(text, self.separator)
+        if not self.names and self._marks_begin_labels:
             for line in filter(is_comment, lines[: self._start]):
                 self._check_comment(line.strip())
         self._body = self._without_comments(text[ends[self._start] :].rstrip())
@@ -157,7 +156,7 @@ class Table:
 
     def _read_cells(self) -> tuple[list[np.ndarray], np.ndarray]:
         """The columns, and the number within the body of each of their rows."""
-        if _is_plain(self._body, self.separator) and (cells := self._read_numbers()):
+        if cells := read_plain(self._body, self.separator, self._sample, self._width):
             return cells, np.arange(len(cells[0]))
         cells = self._read_text()
         wanted = np.any([column != "" for column in cells], axis=0)
@@ -167,25 +166,6 @@ class Table:
                 len(self.names) < 2
             )
         return [column[wanted] for column in cells], np.flatnonzero(wanted)
-
-    def _read_numbers(self) -> list[np.ndarray] | None:
-        """The columns if every line is a full row of numbers, with no string made for a cell."""
-        count = self._body.count(b"\n") + 1
-        require_memory(45 * self._width * count)
-        columns = zip_longest(*filter(None, self._sample), fillvalue="")
-        likely = [
-            "i8" if all(cell.lstrip("-").isdecimal() for cell in cells) else "f8"
-            for cells in columns
-        ]
-        for kinds in (likely, ["f8"] * self._width):
-            fields = [(str(column), kind) for column, kind in enumerate(kinds)]
-            delimiter = None if self.separator == SPACES else self.separator
-            # Before 2.3, NumPy only warns when it rounds 1.5 to an integer.
-            with suppress(ValueError, DeprecationWarning), warnings.catch_warnings(action="error"):
-                rows = np.loadtxt(BytesIO(self._body), fields, None, delimiter, ndmin=1)
-                is_full = len(rows) == count and len(fields) == self._width
-                return [rows[name] for name, _ in fields] if is_full else None
-        return None
 
     def _read_text(self) -> list[np.ndarray]:
         import pandas as pd
@@ -213,11 +193,11 @@ class Table:
         return [frame[column].to_numpy() for column in frame]
 
     def _uncommented(self, line: str) -> str:
-        return re.sub(r"\s#\s.*", "", line) if self.separator == SPACES else line
+        return re.sub(r"\s#\s.*", "", line) if self.separator == SPACES and "#" in line else line
 
     def _without_comments(self, body: bytes) -> bytes:
         """`body` with its comments blanked, so that the other lines keep their numbers."""
-        if not any(mark in body for mark in (b"#", b"%", b"//")):
+        if not any(mark in body for mark in (b"#", b"%", b"/")):
             return body
         if self.separator == SPACES:
             body = re.sub(_QUOTED + rb"|[ \t]#[ \t].*", rb"\1", body)
@@ -231,14 +211,13 @@ class Table:
                 copied = counted = comment.end()
         return b"".join([*pieces, body[copied:]])[1:].rstrip()
 
-    @cached_property
     def _has_text_labels(self) -> bool:
         return not all(is_number(row[0]) for row in self._sample if row and row[0])
 
     def _check_comment(self, line: str) -> None:
         """Refuse a line that may as well be a row whose first cell is a label, such as #python."""
         cells = split(line, self.separator)
-        label = r"(#|%|//)\w" if self._has_text_labels else r"(#|%|//)[^\W\d]"
+        label = r"(#|%|//)\w" if self._marks_begin_labels else r"(#|%|//)[^\W\d]"
         if len(cells) == self._width and re.match(label, cells[0]):
             raise ValueError(
                 f"{line[:40]!r} may be a comment or a row; "
@@ -258,6 +237,13 @@ def _text(file: Path, limit: int | None) -> bytes:
     # Where lines end in a bare line feed, a carriage return can only be inside a quoted cell.
     keeps_returns = b'"' in data and re.match(rb"[^\r\n]*\n", data) and not data.endswith(b"\r\n")
     return data.removeprefix(b"\xef\xbb\xbf") if keeps_returns else unix_lines(data)
+
+
+def _has_marked_cell(text: bytes, separator: str) -> bool:
+    """Whether a row has a cell such as #2 after its first, so that #2,7 may be a row as well."""
+    row = rb"(?m)^[^#%%/\n]*[^#%%/\s][ \t]*%b[ \t]*[#%%]\d" % re.escape(separator).encode()
+    marks = (b"#", b"%")
+    return any(any(m in part for m in marks) and re.search(row, part) for part in blocks(text))
 
 
 def _first_lines(text: bytes) -> tuple[list[str], list[int]]:
@@ -287,20 +273,3 @@ def _unpadded(body: bytes, separator: str) -> bytes:
     return re.sub(
         rb"%b|%b(?=%b|\Z)|(?:(?<=%b)|\A)%b" % (_QUOTED, pad, edge, edge, pad), rb"\1", body
     )
-
-
-def _is_plain(body: bytes, separator: str) -> bool:
-    """Whether `body` is only numbers, with no integer that prints differently (007, +7, -0)."""
-    if not body or (separator == ";" and b"." in body):
-        return False
-    for block in blocks(body):
-        if block.translate(None, b"0123456789.eE+- \n" + separator.encode() + b"\t"):
-            return False
-        letters = np.frombuffer(b"\n" + block + b"\n\n", np.uint8)
-        before, first, second, third = letters[:-3], letters[1:-2], letters[2:-1], letters[3:]
-        begins = (before <= ord(" ")) | (before == ord(separator))
-        zeros = (first == ord("0")) & (second - ord("0") < 10)
-        minus_zero = (first == ord("-")) & (second == ord("0")) & (third != ord("."))
-        if (begins & (zeros | minus_zero | (first == ord("+")))).any():
-            return False
-    return True

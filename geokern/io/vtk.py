@@ -5,9 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from geokern.io.cursor import Cursor
+from geokern.io.cuts import check_last_corner
 from geokern.io.failures import contents, expecting
 from geokern.io.polygons import Polygons, strip_triangles
-from geokern.io.scanning import Cursor, integers, offsets, parse_numbers, runs
+from geokern.io.scanning import integers, offsets, parse_numbers, runs
 
 _TYPES = {
     **{"char": "i1", "unsigned_char": "u1", "short": "i2", "unsigned_short": "u2"},
@@ -69,6 +71,8 @@ def read_vtk(file: Path) -> Polygons:
                 raise ValueError(f"is cut off or damaged at {' '.join(words)[:40]!r}")
     if len(types) != len(sizes):
         raise ValueError("ends before its cell types: it is cut off")
+    if sections.is_text and not words:
+        check_last_corner(Polygons(vertices, corners, sizes), sections.data)
     return Polygons(vertices, *_surface_cells(corners, sizes, types))
 
 

@@ -12,8 +12,8 @@ _ASYMMETRY = 1e-6  # of the larger weight: what float32 arithmetic leaves behind
 _NOTHING = 1e-14  # of the largest weight in the graph
 
 
-def square_matrix(data: Any) -> sparse.coo_array:
-    """A dense, SciPy or torch matrix as a square float64 sparse array."""
+def square_matrix(data: Any) -> sparse.csr_array:
+    """A dense, SciPy or torch matrix as a square float64 sparse array of its own."""
     if "sparse" in str(getattr(data, "layout", "")):
         tensor = data.detach().cpu().to_sparse_coo().double().coalesce()
         entries = (tensor.values().numpy(), tuple(tensor.indices().numpy()))
@@ -29,36 +29,41 @@ def square_matrix(data: Any) -> sparse.coo_array:
         )
     if data.dtype.kind == "c":
         raise ValueError(f"data has the type {data.dtype}; give real weights")
-    matrix = sparse.coo_array(data)
-    # Widen first: repeated uint8 entries would wrap around when they are summed.
-    return sparse.coo_array((matrix.data.astype(np.float64), matrix.coords), shape=matrix.shape)
+    matrix = data if sparse.issparse(data) else sparse.coo_array(data)
+    if matrix.format != "csr":
+        # Widen first: repeated uint8 entries would wrap around when they are summed.
+        listed = matrix.tocoo()
+        matrix = sparse.coo_array((listed.data.astype(np.float64), listed.coords), listed.shape)
+    matrix = sparse.csr_array(matrix, dtype=np.float64, copy=True)
+    matrix.sum_duplicates()
+    return matrix
 
 
-def symmetric_weights(matrix: sparse.coo_array, nodes: list) -> sparse.csr_array:
-    """The checked weights without self-loops. Errors name an entry by its `nodes`."""
+def symmetric_weights(matrix: sparse.csr_array, nodes: list) -> sparse.csr_array:
+    """The checked weights, with self-loops removed in place. Errors name an entry by `nodes`."""
 
     def entry(i: int, j: int) -> str:
         return f"adjacency[{nodes[i]!r}, {nodes[j]!r}]"
 
-    rows, columns = matrix.coords
-    bad = np.flatnonzero(~np.isfinite(matrix.data) | (matrix.data < 0))
-    if len(bad):
-        value = matrix.data[bad[0]]
+    if (bad := ~np.isfinite(matrix.data) | (matrix.data < 0)).any():
+        at = bad.argmax()
+        value, where = matrix.data[at], entry(matrix.tocoo().row[at], matrix.indices[at])
         raise ValueError(
-            f"{entry(rows[bad[0]], columns[bad[0]])} is {'NaN' if np.isnan(value) else value}; "
+            f"{where} is {'NaN' if np.isnan(value) else value}; "
             "a weight is an affinity, so it must be finite and not negative"
         )
-    edge = (rows != columns) & (matrix.data > 0)
-    weights = sparse.csr_array((matrix.data[edge], (rows[edge], columns[edge])), shape=matrix.shape)
-    return _symmetric(weights, entry)
+    if len(loops := np.flatnonzero(matrix.diagonal())):
+        matrix[loops, loops] = 0
+    matrix.eliminate_zeros()
+    return _symmetric(matrix, entry)
 
 
 def _symmetric(weights: sparse.csr_array, entry: Callable[[int, int], str]) -> sparse.csr_array:
     mirror = weights.T.tocsr()
-    difference = abs(weights - mirror)
-    if not difference.nnz:
+    stored = ("indptr", "indices", "data")
+    if all(np.array_equal(getattr(weights, name), getattr(mirror, name)) for name in stored):
         return weights
-    excess = (difference - _ASYMMETRY * weights.maximum(mirror)).tocoo()
+    excess = (abs(weights - mirror) - _ASYMMETRY * weights.maximum(mirror)).tocoo()
     bad = np.flatnonzero(excess.data > _NOTHING * weights.data.max())
     if len(bad):
         i, j = excess.row[bad[0]], excess.col[bad[0]]

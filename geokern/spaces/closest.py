@@ -2,12 +2,13 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 from scipy.spatial import cKDTree
 
+from geokern.io.positions import diagonal
 from geokern.spaces.numbers import refuse
-from geokern.spaces.welding import diagonal
 
 _BRANCHES = 8
 _POSITIONS = 8192  # to a task
@@ -20,13 +21,13 @@ _ROUNDING = 1e-12
 class TriangleTree:
     """Nested bounding boxes over triangles, searched for many positions at once.
 
-    The triangle with the nearest centre bounds the distance, and then every triangle whose box is
+    A triangle with a near centre bounds the distance, and then every triangle whose box is
     within that bound is tried, so the result is exact. Building costs `O(m log m)` for `m`
     triangles, and a position near the surface `O(log m)`.
     """
 
     def __init__(self, points: np.ndarray, triangles: np.ndarray):
-        self._origin, self._size = points.mean(axis=0), diagonal(points)
+        self._origin, self._size = np.array([axis.mean() for axis in points.T]), diagonal(points)
         self._points = np.ascontiguousarray(((points - self._origin) / self._size).T)
         a, b, c = (self._points.take(corner, axis=1) for corner in triangles.T)
         self._centres = _kd_tree(((a + b + c) / 3).T)
@@ -49,20 +50,23 @@ class TriangleTree:
         refuse(np.abs(unit) > _FARTHEST, positions, "x", remedy)
         # Neighbouring positions visit the same boxes, which then stay in the cache.
         order = _kd_tree(unit).indices
-        tasks = np.array_split(unit[order], len(unit) // _POSITIONS + 1)
+        tasks = np.array_split(unit.take(order, axis=0), len(unit) // _POSITIONS + 1)
+        search = partial(self._search, reach=reach / self._size)
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            found = list(pool.map(lambda task: self._search(task, reach / self._size), tasks))
+            found = list((pool.map if tasks[1:] else map)(search, tasks))
         rank = np.empty_like(order)
         rank[order] = np.arange(len(order))
-        triangle, weights, distance = (np.concatenate(p)[rank] for p in zip(*found, strict=True))
+        triangle, weights, distance = (
+            np.concatenate(part, axis=-1).take(rank, axis=-1) for part in zip(*found, strict=True)
+        )
         weights[weights < _ROUNDING] = 0
-        return triangle, weights / weights.sum(axis=1, keepdims=True), distance * self._size
+        return triangle, (weights / weights.sum(axis=0)).T, distance * self._size
 
     def _search(self, unit: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        best = self._centres.query(unit, eps=0.5)[1]
+        best = self._centres.query(unit, eps=1)[1]
         exact = np.ascontiguousarray(unit.T)
         rough = exact.astype(np.float32)
-        distance = self._project(exact, best)[1]
+        weights, distance = self._project(exact, best)
         pending = [(0, np.arange(len(unit)), np.zeros(len(unit), dtype=np.int64))]
         while pending:
             depth, asker, box = pending.pop()
@@ -74,12 +78,13 @@ class TriangleTree:
                 pair, child = _within(self._levels[depth], box, rough.take(asker, axis=1), radius)
                 pending.append((depth + 1, asker[pair], box[pair] * _BRANCHES + child))
             else:
-                triangle = self._order[box]
-                trial = self._project(exact.take(asker, axis=1), triangle)[1]
+                untried = self._order[box] != best[asker]
+                asker, triangle = asker[untried], self._order[box[untried]]
+                shares, trial = self._project(exact.take(asker, axis=1), triangle)
                 np.minimum.at(distance, asker, trial)
-                won = trial == distance[asker]
-                best[asker[won]] = triangle[won]
-        return best, self._project(exact, best)[0].T, distance
+                won = np.flatnonzero(trial == distance[asker])
+                best[asker[won]], weights[:, asker[won]] = triangle[won], shares[:, won]
+        return best, weights, distance
 
     def _project(self, positions: np.ndarray, which: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         a, b, c = (self._points.take(corner[which], axis=1) for corner in self._triangles)
@@ -94,7 +99,7 @@ def _levels(boxes: np.ndarray) -> list[np.ndarray]:
     """From boxes `(6, m)` as `low, -high`, each level's `(6, children, parents)`, root first."""
     levels: list[np.ndarray] = []
     while not levels or boxes.shape[1] > 1:
-        padded = np.pad(boxes, ((0, 0), (0, -boxes.shape[1] % _BRANCHES)), constant_values=np.inf)
+        padded = np.hstack([boxes, np.full((6, -boxes.shape[1] % _BRANCHES), np.inf, np.float32)])
         levels.insert(0, np.ascontiguousarray(padded.reshape(6, -1, _BRANCHES).swapaxes(1, 2)))
         boxes = levels[0].min(axis=1)
     return levels

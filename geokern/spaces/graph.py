@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from geokern.io import from_networkx, read_graph
 from geokern.spaces.adjacency import square_matrix, symmetric_weights
 from geokern.spaces.discrete import DiscreteSpace
 from geokern.spaces.labels import Labels
@@ -49,8 +50,8 @@ class Graph(DiscreteSpace):
         self.nodes = list(self._labels.nodes)
         self.normalized = bool(normalized)
         self.point_of_vertex = read_only(np.arange(len(self.nodes)))
-        rank = np.argsort(self._labels.order)
-        matrix.coords = (rank[matrix.row], rank[matrix.col])
+        if (np.diff(order := self._labels.order) < 0).any():
+            matrix = matrix[order][:, order].sorted_indices()
         self._adjacency = symmetric_weights(matrix, self.nodes)
         positions = own_positions if positions is None else positions
         self.positions = None if positions is None else _positions(positions, self._labels)
@@ -64,8 +65,6 @@ class Graph(DiscreteSpace):
         positions: Any = None,
     ) -> Self:
         """Read a graph file, with the weights in the column or attribute `weight`."""
-        from geokern.io import read_graph
-
         data = read_graph(path, weight)
         positions = data.positions if positions is None else positions
         return cls(data.adjacency, normalized, positions=positions, nodes=data.nodes)
@@ -103,14 +102,12 @@ class Graph(DiscreteSpace):
         return stiffness, np.ones(len(self))
 
 
-def _unpack(data: Any, weight: str | None, nodes: Any) -> tuple[sparse.coo_array, Any, Any]:
+def _unpack(data: Any, weight: str | None, nodes: Any) -> tuple[sparse.csr_array, Any, Any]:
     """The matrix, its rows' labels, and the positions that `data` brings along."""
     positions = None
     if isinstance(data, str | PathLike):
         raise ValueError(f"data is the path {str(data)!r}; read a file with Graph.load(path)")
     if hasattr(data, "is_multigraph"):
-        from geokern.io import from_networkx
-
         if nodes is not None:
             raise ValueError("nodes is given for a networkx graph, which has its own; leave it out")
         graph = from_networkx(data, weight)

@@ -1,6 +1,7 @@
 """Finding a graph's nodes by their labels."""
 
 from collections.abc import Hashable, Iterable
+from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
@@ -19,20 +20,40 @@ class Labels:
     """
 
     def __init__(self, nodes: Any):
-        given = [_key(node) for node in _items(nodes)]
-        integers = all(type(node) is int for node in given)
-        order = sorted(range(len(given)), key=given.__getitem__) if integers else range(len(given))
-        self.order = np.array(order, dtype=np.int64)
-        self.nodes = [given[i] for i in order]
-        self._number = {node: number for number, node in enumerate(self.nodes)}
+        given = _items(nodes)
+        if not (kinds := set(map(type, given))) <= {int, str}:
+            given = [_key(node) for node in given]
+            kinds = set(map(type, given))
+        self.nodes, self.order = given, np.arange(len(given))
+        self._integers: np.ndarray | None = None
+        if kinds == {int}:
+            self._sort()
+        if self._integers is None or not np.diff(self._integers).all():
+            self._check_each()
+
+    def _sort(self) -> None:
+        try:
+            integers = np.fromiter(self.nodes, np.int64, len(self.nodes))
+        except OverflowError:
+            integers = np.array(self.nodes, dtype=object)
+        if (integers[1:] < integers[:-1]).any():
+            self.order = np.argsort(integers)
+            integers = integers[self.order]
+            self.nodes = integers.tolist()
+        # Adapters carry labels as floats, so larger integers are encoded as text is: by position.
+        if max(-self.nodes[0], self.nodes[-1]) < _EXACT_IN_FLOAT:
+            self._integers = integers
+
+    def _check_each(self) -> None:
         for number, node in enumerate(self.nodes):
             if node is None or node != node:
                 raise ValueError(f"nodes[{number}] is {node}; give every node a label")
             if self._number[node] != number:
                 raise ValueError(f"nodes has the label {node!r} twice; give each node its own")
-        # Adapters carry labels as floats, so larger integers are encoded as text is: by position.
-        small = integers and max(-self.nodes[0], self.nodes[-1]) < _EXACT_IN_FLOAT
-        self._integers = np.array(self.nodes, dtype=np.int64) if small else None
+
+    @cached_property
+    def _number(self) -> dict[Any, int]:
+        return dict(zip(self.nodes, range(len(self.nodes)), strict=True))
 
     def find(self, x: Any) -> np.ndarray:
         """The positions `(n,)` in `nodes` of one label or of many."""

@@ -7,12 +7,14 @@ from typing import Any, Literal, Self
 import numpy as np
 from scipy import sparse
 
+from geokern.io import read_mesh
+from geokern.io.positions import diagonal
 from geokern.spaces import surface
 from geokern.spaces.closest import TriangleTree
 from geokern.spaces.discrete import DiscreteSpace
 from geokern.spaces.laplacians import mesh_laplacian
 from geokern.spaces.numbers import coordinates, indices, plain_array, read_only, real_array
-from geokern.spaces.welding import diagonal, weld_mesh
+from geokern.spaces.welding import weld_mesh
 
 _NEAR = 0.02  # of the bounding diagonal
 
@@ -46,11 +48,10 @@ class Mesh(DiscreteSpace):
         self.max_distance = _checked_distance(max_distance)
         rows, triangles = weld_mesh(self.vertices, self.faces, self.weld)
         self.point_of_vertex, self._triangles = read_only(rows), read_only(triangles)
-        used = np.flatnonzero(rows >= 0)
-        self._first_vertex = used[np.unique(rows[used], return_index=True)[1]]
-        self._points = self.vertices[self._first_vertex]
-        a, b, c = self._points[triangles.T]
-        if not np.cross(b - a, c - a).any():
+        # Points are numbered in the order of their first vertices.
+        self._first_vertex = np.flatnonzero(np.diff(np.maximum.accumulate(rows), prepend=-1))
+        self._points = self.vertices.take(self._first_vertex, axis=0)
+        if not any(_have_area(self._points[some]) for some in (triangles[:1], triangles)):
             raise ValueError("faces have no area; give triangles whose corners are not in line")
 
     @classmethod
@@ -58,8 +59,6 @@ class Mesh(DiscreteSpace):
         cls, path: str | PathLike[str], weld: bool = True, max_distance: float | None = None
     ) -> Self:
         """Read a mesh file. Vertices count from 0 in the file's order."""
-        from geokern.io import read_mesh
-
         vertices, faces = read_mesh(path)
         return cls(vertices, faces, weld, max_distance)
 
@@ -167,6 +166,10 @@ class Mesh(DiscreteSpace):
                 "and frame, or make the Mesh with a larger max_distance"
             )
         return np.column_stack([self._triangles[triangle], weights])
+
+
+def _have_area(corners: np.ndarray) -> bool:
+    return bool(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]).any())
 
 
 def _checked_faces(faces: Any, count: int) -> np.ndarray:

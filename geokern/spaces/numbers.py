@@ -110,7 +110,7 @@ def coordinates(x: Any, name: str) -> np.ndarray:
     array = real_array(x, name)
     if array.ndim != 2 or array.shape[1] not in (2, 3):
         raise ValueError(f"{name} has shape {array.shape}; give rows of x, y, z, shaped (n, 3)")
-    return read_only(np.pad(array, ((0, 0), (0, 3 - array.shape[1]))))
+    return read_only(np.pad(array, ((0, 0), (0, 1))) if array.shape[1] == 2 else array.copy())
 
 
 def read_only(array: np.ndarray) -> np.ndarray:

@@ -6,10 +6,12 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from geokern.io import read_points
+from geokern.io.positions import distinct
 from geokern.spaces.discrete import DiscreteSpace
 from geokern.spaces.laplacians import cloud_laplacian
 from geokern.spaces.numbers import coordinates, read_only, whole_number
-from geokern.spaces.welding import diagonal, leaders, unit_size
+from geokern.spaces.welding import unit_size
 
 _THIN = 1e-6  # the width of a cloud over its length
 
@@ -33,21 +35,18 @@ class PointCloud(DiscreteSpace):
         self.neighbors: int = whole_number(neighbors, "neighbors", least=3)
         if not len(self.points):
             raise ValueError("points is empty; give at least 4 distinct positions")
-        leader = leaders(self.points, diagonal(self.points))
-        first, rows = np.unique(leader, return_inverse=True)
-        if len(first) < 4:
-            raise ValueError(f"points has {len(first)} distinct positions; give at least 4")
+        self._distinct, rows = distinct(self.points)
+        if (count := len(self._distinct)) < 4:
+            raise ValueError(f"points has {count} distinct positions; give at least 4")
         self.point_of_vertex = read_only(rows)
-        self._distinct: np.ndarray = self.points[first]
-        extent = np.linalg.svd(unit_size(self._distinct)[0], compute_uv=False)
-        if extent[1] < _THIN * extent[0]:
+        unit, _ = unit_size(self._distinct)
+        _, width, length = np.linalg.eigvalsh(unit.T @ unit)  # squared
+        if width < _THIN**2 * length:
             raise ValueError("points lie on one line, not a surface; use Euclidean(1) or a Graph")
 
     @classmethod
     def load(cls, path: str | PathLike[str], neighbors: int = 30) -> Self:
         """Read a file of points, which count from 0 in the file's order."""
-        from geokern.io import read_points
-
         return cls(read_points(path), neighbors)
 
     def __repr__(self) -> str:

@@ -6,7 +6,8 @@ from functools import reduce
 import numpy as np
 from scipy.spatial import cKDTree
 
-from geokern.spaces.welding import edges, parts, unit_size
+from geokern.io.positions import parts
+from geokern.spaces.welding import edges, unit_size
 
 _FLAT = 1e-12  # the sine of an angle that is zero but for rounding
 
