@@ -2,59 +2,55 @@
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial import cKDTree
 
-from geokern.spaces.welding import edges, unit_size
+from geokern.spaces.intrinsic import Triangulation
+from geokern.spaces.welding import unit_size
+
+Laplacian = tuple[sparse.csr_array, np.ndarray]
 
 _MOLLIFY = 1e-5  # the least slack in a triangle inequality, in mean edge lengths
 _NO_WEIGHT = 1e-7  # cotangents have no unit; one this small is a right angle with rounding
+_SHEAR = 5e-3  # ten times what robust_laplacian takes for a tie
+_RIGHT_ANGLE = 2e-4  # its cosine, with rounding
+_PROBES = 200
 
 
-def mesh_laplacian(
-    points: np.ndarray, triangles: np.ndarray
-) -> tuple[sparse.csr_array, np.ndarray]:
+def mesh_laplacian(points: np.ndarray, triangles: np.ndarray) -> Laplacian:
     """Sharp and Crane's Laplacian of points `(n, 3)` that are all in triangles `(m, 3)`.
 
     On the intrinsic Delaunay triangulation, `L[i, j] = -(cot α + cot β) / 2` for the angles
     opposite the edge, and a point's mass is a third of the area of its triangles. The boundary is
-    free. The cost is `O(m log m)` in practice.
+    free. The cost is `O(m)` in practice.
     """
     unit, size = unit_size(points)
-    plain = cotangent_weights(unit, triangles)
-    if plain is not None:
-        return from_weights(plain[0]), plain[1] * size**2
+    stiffness, mass = manifold_laplacian(unit, triangles) or _general_laplacian(unit, triangles)
+    return stiffness, mass * size**2
 
+
+def manifold_laplacian(points: np.ndarray, triangles: np.ndarray) -> Laplacian | None:
+    """`mesh_laplacian` of an oriented manifold that few rounds of flips repair; otherwise None."""
+    surface = Triangulation.of_mesh(points, triangles, _MOLLIFY)
+    if surface is None or not surface.make_delaunay():
+        return None
+    if not surface.is_delaunay() and not (surface := surface.doubled()).make_delaunay():
+        return None
+    layers = len(surface.areas) // len(triangles)
+    tails, heads = surface.tails, np.roll(surface.tails, -len(surface.areas))
+    ends = np.minimum(tails, heads).astype(np.int32), np.maximum(tails, heads).astype(np.int32)
+    halves = surface.cotangents * (tails != heads) / (2 * layers)
+    mass = np.bincount(tails, np.tile(surface.areas / (3 * layers), 3))
+    return _from_upper(sparse.csr_array((halves, ends), shape=(len(points),) * 2)), mass
+
+
+def _general_laplacian(points: np.ndarray, triangles: np.ndarray) -> Laplacian:
     import robust_laplacian
 
-    stiffness, mass = robust_laplacian.mesh_laplacian(unit, triangles, _MOLLIFY)
-    return _tidy(stiffness), mass.diagonal() * size**2
+    stiffness, mass = robust_laplacian.mesh_laplacian(points, triangles, _MOLLIFY)
+    return _symmetric(stiffness), mass.diagonal()
 
 
-def cotangent_weights(
-    points: np.ndarray, triangles: np.ndarray
-) -> tuple[sparse.csr_array, np.ndarray] | None:
-    """Edge weights `(n, n)` and mass `(n,)` of a mesh that needs no repair; otherwise None."""
-    corners = points[triangles]
-    sides = corners[:, [2, 0, 1]] - corners[:, [1, 2, 0]]
-    lengths = np.sqrt(np.einsum("fck,fck->fc", sides, sides))
-    if (lengths.sum(axis=1, keepdims=True) - 2 * lengths).min() <= _MOLLIFY * lengths.mean():
-        return None
-    areas = np.linalg.norm(np.cross(sides[:, 0], sides[:, 1]), axis=1) / 2
-    products = np.einsum("fck,fck->fc", sides[:, [1, 2, 0]], sides[:, [2, 0, 1]])
-    halves = (products / (-4 * areas[:, None])).ravel()
-
-    count = len(points)
-    ends = tuple(edges(triangles).T)
-    upper = sparse.csr_array((halves, ends), shape=(count, count))
-    if upper.data.min() < -_NO_WEIGHT:
-        return None
-    # Where three or more faces meet, a positive sum can hide a pair that needs a flip.
-    if sparse.csr_array((np.ones(len(halves)), ends), shape=(count, count)).data.max() > 2:
-        return None
-    upper.data[upper.data < _NO_WEIGHT] = 0
-    return upper + upper.T, np.bincount(triangles.ravel(), np.repeat(areas / 3, 3), count)
-
-
-def cloud_laplacian(points: np.ndarray, neighbors: int) -> tuple[sparse.csr_array, np.ndarray]:
+def cloud_laplacian(points: np.ndarray, neighbors: int) -> Laplacian:
     """Sharp and Crane's Laplacian of distinct points `(n, 3)`, at a cost of `O(n log n)`.
 
     It is the mesh Laplacian of the union of each point's Delaunay triangles in its tangent plane.
@@ -62,28 +58,57 @@ def cloud_laplacian(points: np.ndarray, neighbors: int) -> tuple[sparse.csr_arra
     import robust_laplacian
 
     unit, size = unit_size(points)
+    neighbors = min(neighbors, len(unit) - 1)
     try:
-        stiffness, mass = robust_laplacian.point_cloud_laplacian(
-            unit, _MOLLIFY, min(neighbors, len(unit) - 1)
+        stiffness, mass = np.mean(
+            [
+                robust_laplacian.point_cloud_laplacian(cloud, _MOLLIFY, neighbors)
+                for cloud in _without_ties(unit, neighbors)
+            ],
+            axis=0,
         )
     except RuntimeError as error:
         raise ValueError(
             f"points do not form a surface around each point with neighbors={neighbors}; "
             "raise neighbors, or remove stray points"
         ) from error
-    return _tidy(stiffness), mass.diagonal() * size**2
+    return _symmetric(stiffness), mass.diagonal() * size**2
+
+
+def _without_ties(points: np.ndarray, neighbors: int) -> list[np.ndarray]:
+    """The points; or if they are on a rectangular lattice, two opposite shears of them.
+
+    Both diagonals of a rectangle are Delaunay, so its area would count 4/3 times. A shear picks
+    one diagonal, and the mean over the two cancels its distortion to first order.
+    """
+    probes = points[np.random.default_rng(0).integers(len(points), size=_PROBES)]
+    tree = cKDTree(points, balanced_tree=False, compact_nodes=False)
+    distances, nearest = tree.query(probes, k=range(2, neighbors + 2))
+    directions = (points[nearest] - probes[:, None]) / distances[..., None]
+    is_square = abs(np.einsum("pnk,pk->pn", directions, directions[:, 0])) < _RIGHT_ANGLE
+    if is_square.any(axis=1).mean() < 0.1:
+        return [points]
+    probe, other = np.argwhere(is_square)[0]
+    along, across = directions[probe, [0, other]]
+    frame = np.array([along, across, np.cross(along, across)])
+    shift = points @ frame.T @ (_SHEAR * (1 - np.eye(3))) @ frame
+    return [points + shift, points - shift]
 
 
 def from_weights(weights: sparse.csr_array) -> sparse.csr_array:
     """`D - W` for symmetric weights `W` with row sums `D`, without stored zeros."""
-    stiffness = sparse.csr_array(sparse.diags_array(weights.sum(axis=1)) - weights)
-    stiffness.eliminate_zeros()
+    count = weights.shape[0]
+    steps = np.arange(count + 1, dtype=weights.indices.dtype)
+    stiffness = sparse.csr_array((weights @ np.ones(count), steps[:-1], steps)) - weights
     stiffness.sort_indices()
     return stiffness
 
 
-def _tidy(stiffness: sparse.spmatrix) -> sparse.csr_array:
-    """Rebuild a matrix from its upper triangle, so that it is exactly symmetric."""
-    upper = -sparse.csr_array(sparse.triu(stiffness, k=1))
-    upper.data[upper.data < _NO_WEIGHT] = 0
-    return from_weights(upper + upper.T)
+def _symmetric(stiffness: sparse.spmatrix) -> sparse.csr_array:
+    """A stiffness matrix rebuilt from its upper triangle, so that it is exactly symmetric."""
+    return _from_upper(-sparse.csr_array(sparse.triu(stiffness, k=1)))
+
+
+def _from_upper(weights: sparse.csr_array) -> sparse.csr_array:
+    weights.data[weights.data < _NO_WEIGHT] = 0
+    return from_weights(weights + weights.T)

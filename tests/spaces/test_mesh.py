@@ -7,7 +7,7 @@ import trimesh
 from scipy.linalg import eigh
 
 from geokern.spaces import Mesh
-from geokern.spaces.laplacians import cotangent_weights
+from geokern.spaces.laplacians import manifold_laplacian
 from tests.shapes import grid_mesh, icosphere, uneven_sphere
 
 UTM = np.array([665187.5, 5648349.9, 241.7])
@@ -39,18 +39,61 @@ def test_spectra_match_the_closed_forms():
     np.testing.assert_allclose(square, [0, 1, 1, 2, 4, 4], rtol=0.015, atol=1e-9)
 
 
+def crumpled_sheet():
+    """Obtuse angles face its boundary, so that edges flip across it."""
+    vertices, faces = grid_mesh(12, 12)
+    return vertices + np.random.default_rng(0).normal(0, 0.04, vertices.shape), faces
+
+
+def fan(count):
+    """A polygon in slivers around one corner, as CAD programs export it."""
+    angles = 2 * np.pi * (np.arange(count) + np.random.default_rng(0).random(count) / 2) / count
+    vertices = np.column_stack([3 * np.cos(angles), np.sin(angles), 0 * angles])
+    return vertices, np.array([[0, k, k + 1] for k in range(1, count - 1)])
+
+
+def rewound_sphere():
+    vertices, faces = rough_sphere()
+    return vertices, np.vstack([faces[:50, ::-1], faces[50:]])
+
+
 @pytest.mark.parametrize(
-    ("shape", "plain"), [(icosphere(2), True), (grid_mesh(6, 9), True), (rough_sphere(), False)]
+    ("shape", "flipped_here"),
+    [
+        (icosphere(2), True),
+        (grid_mesh(6, 9), True),
+        (rough_sphere(), True),
+        (crumpled_sheet(), True),
+        (fan(12), True),
+        (fan(400), False),
+        (rewound_sphere(), False),
+    ],
 )
-def test_both_paths_give_the_robust_laplacian_and_the_area(shape, plain):
-    assert (cotangent_weights(*shape) is not None) == plain
+def test_both_paths_give_the_robust_laplacian(shape, flipped_here):
+    assert (manifold_laplacian(*shape) is not None) == flipped_here
     mesh = Mesh(*shape)
     assert_usable(mesh)
     stiffness, mass = mesh.laplacian()
     expected, expected_mass = robust_laplacian.mesh_laplacian(*shape)
     np.testing.assert_allclose(stiffness.toarray(), expected.toarray(), atol=1e-10)
     np.testing.assert_allclose(mass, expected_mass.diagonal(), rtol=1e-10)
-    assert mass.sum() == pytest.approx(trimesh.Trimesh(*shape).area)
+
+
+@pytest.mark.parametrize("shape", [icosphere(2), grid_mesh(6, 9), rough_sphere()])
+def test_the_mass_is_the_area(shape):
+    assert Mesh(*shape).volume == pytest.approx(trimesh.Trimesh(*shape).area)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_flips_agree_with_robust_laplacian_on_torn_and_twisted_surfaces(seed):
+    random = np.random.default_rng(seed)
+    faces = icosphere(1)[1]
+    used, faces = np.unique(faces[random.random(len(faces)) > seed % 3 / 5], return_inverse=True)
+    shape = random.normal(size=(len(used), 3)) * [1, 1, 5], faces.reshape(-1, 3)
+    stiffness, mass = manifold_laplacian(*shape)
+    expected, expected_mass = robust_laplacian.mesh_laplacian(*shape)
+    np.testing.assert_allclose(stiffness.toarray(), expected.toarray(), atol=1e-8)
+    np.testing.assert_allclose(mass, expected_mass.diagonal(), rtol=1e-8)
 
 
 @pytest.mark.parametrize("shape", [grid_mesh(6, 9), rough_sphere()])

@@ -19,6 +19,15 @@ def test_points_in_the_plane_have_the_spectrum_of_their_square():
     np.testing.assert_allclose(values, [0, 1, 1, 2, 4, 4], rtol=0.02, atol=1e-8)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_lattice_has_the_area_that_it_covers(seed):
+    turn = np.linalg.qr(np.random.default_rng(seed).normal(size=(3, 3)))[0] if seed else np.eye(3)
+    height = 1 - seed / 10
+    cloud = PointCloud(grid_mesh(20, 20)[0] * [1, height, 0] @ turn)
+    assert_usable(cloud)
+    assert cloud.volume == pytest.approx(height, rel=0.01)
+
+
 def test_duplicates_share_a_row():
     points = icosphere(2)[0]
     cloud = PointCloud(np.vstack([points, points[:40], points[[5] * 40] + 1e-13]))
