@@ -13,9 +13,10 @@ _MOST_SVG_POINTS = 6000
 
 def compact(values: np.ndarray) -> np.ndarray:
     """The values in single precision, which halves a page, unless that would blur them."""
-    finite = values[np.isfinite(values)]
-    size = np.abs(finite).max(initial=0)
-    safe = 1e-30 < size < 1e30 and size < 1e3 * np.ptp(finite)
+    values = np.asarray(values, np.float64)
+    low, high = (end.reduce(values, axis=None, initial=np.nan) for end in (np.fmin, np.fmax))
+    size = max(-low, high)
+    safe = 1e-30 < size < 1e30 and size < 1e3 * (high - low)
     return np.ascontiguousarray(values, np.float32 if safe else np.float64)
 
 

@@ -45,7 +45,8 @@ def span(*arrays: np.ndarray, trim: float = 0.0) -> tuple[float, float]:
     values = values[np.isfinite(values)]
     if not len(values):
         return 0.0, 1.0
-    low, high = np.quantile(values, [trim, 1 - trim]).tolist()
+    ends = np.quantile(values, [trim, 1 - trim]) if trim else (values.min(), values.max())
+    low, high = map(float, ends)
     size = max(abs(low), abs(high))
     if high - low > 1e-12 * size:
         return low, high

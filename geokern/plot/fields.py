@@ -12,7 +12,7 @@ from geokern.plot import colors as scales
 from geokern.plot.canvas import Canvas, is_empty
 from geokern.plot.colors import Scale
 from geokern.plot.drawing import canvas_for
-from geokern.plot.figure import Figure, plain
+from geokern.plot.figure import Figure, label, plain
 from geokern.plot.panels import Trace, arrange, compose
 from geokern.spaces import Space
 from geokern.spaces.numbers import plain_array, real_array
@@ -166,10 +166,10 @@ def _controls(times: list, below_ticks: bool) -> dict[str, Any]:
         frame = {"duration": duration, "redraw": True}
         return {"mode": "immediate", "frame": frame, "transition": {"duration": 0}}
 
-    labels = [f"{time:.8g}" if isinstance(time, float) else plain(time) for time in times]
+    labels = [plain(label(time)) for time in times]
     steps = [
-        {"label": label, "method": "animate", "args": [[str(step)], run(0)]}
-        for step, label in enumerate(labels)
+        {"label": text, "method": "animate", "args": [[str(step)], run(0)]}
+        for step, text in enumerate(labels)
     ]
     buttons = [
         {"label": "Play", "method": "animate", "args": [None, run(150) | {"fromcurrent": True}]},

@@ -2,7 +2,6 @@
 
 import html
 import json
-import re
 import secrets
 from collections.abc import Iterator
 from typing import Any
@@ -47,6 +46,11 @@ def plain(text: Any) -> str:
     return html.escape(str(text), quote=False).replace("%", "&#37;").replace("$", "&#36;")
 
 
+def label(value: Any) -> str:
+    """A time or a coordinate as people write it."""
+    return f"{value:.8g}" if isinstance(value, float) else str(value)
+
+
 class Figure(go.Figure):
     """A plotly figure whose 3D panels share one camera, in a page and in a notebook."""
 
@@ -55,6 +59,10 @@ class Figure(go.Figure):
 
         The options are those of `plotly.io.to_html`.
         """
+        return "".join(self._page(post_script=post_script, **options))
+
+    def _page(self, *, post_script: Any = None, **options: Any) -> list[str]:
+        """The page in pieces, since joining megabytes of text takes as long as writing them."""
         figure = self.to_dict()
         defaults = {"auto_play": False, "config": dict(_CONFIG), "validate": False}
         theme = figure["layout"].get("template", {}).get("layout", {})
@@ -67,7 +75,7 @@ class Figure(go.Figure):
         store = _Store(figure)
         scripts = _with_camera(post_script)
         page = store.fill(pio.to_html(figure, post_script=scripts, **defaults | options))
-        return page if whole else f'<div style="container-type: inline-size">{page}</div>'
+        return page if whole else ['<div style="container-type: inline-size">', *page, "</div>"]
 
     def write_html(self, file: Any, **options: Any) -> None:
         """Write `to_html(**options)` to an open file, or to a path in one step."""
@@ -76,12 +84,11 @@ class Figure(go.Figure):
             super().write_html(file, post_script=scripts, **{"auto_play": False} | options)
             return
         options.pop("auto_open", None)
-        page = self.to_html(**options)
         if hasattr(file, "write"):
-            file.write(page)
+            file.write(self.to_html(**options))
         else:
-            with atomic(file) as draft:
-                draft.write_text(page, encoding="utf-8")
+            with atomic(file) as draft, draft.open("w", encoding="utf-8") as stream:
+                stream.writelines(self._page(**options))
 
     def show(self, renderer: str | None = None, **options: Any) -> None:
         """Show the figure in the notebook or the browser."""
@@ -121,21 +128,33 @@ class _Store:
             for key, text in list(_long_arrays(trace)):
                 trace[key] = f"{self.name}{self.numbers.setdefault(text, len(self.numbers))}"
 
-    def fill(self, page: str) -> str:
+    def fill(self, page: str) -> list[str]:
         """Turn an array's first mention into an assignment, and the others into its name."""
         unwritten = {str(number): text for text, number in self.numbers.items()}
-
-        def expression(match: re.Match[str]) -> str:
-            variable, text = f"window.{self.name}{match[1]}", unwritten.pop(match[1], None)
-            return variable if text is None else f"({variable}={text})"
-
-        return re.sub(f'"{self.name}(\\d+)"', expression, page)
+        opening, *mentions = page.split(f'"{self.name}')
+        pieces = [opening]
+        for mention in mentions:
+            number, _, rest = mention.partition('"')
+            variable, text = f"window.{self.name}{number}", unwritten.pop(number, None)
+            pieces += [variable, rest] if text is None else [f"({variable}=", text, ")", rest]
+        return pieces
 
 
 def _long_arrays(trace: dict[str, Any]) -> Iterator[tuple[str, str]]:
     """Each long array of a trace, as JSON that is safe inside a script."""
     for key, value in trace.items():
         if isinstance(value, dict) and len(value.get("bdata", "")) > _LONG:
-            yield key, json.dumps(value).replace("<", "\\u003c")
+            yield key, _encoded_array(value)
         elif key in ("text", "customdata") and not isinstance(value, str) and len(value) > _LONG:
             yield key, pio.json.to_json_plotly(value)
+
+
+def _encoded_array(array: dict[str, str]) -> str:
+    """The JSON of `{"dtype": ..., "bdata": ...}`, without a slow search of base64 for escapes."""
+    fields = (
+        f'{json.dumps(key)}:"{text}"'
+        if key == "bdata" and not any(letter in text for letter in '"\\<\n')
+        else json.dumps({key: text})[1:-1].replace("<", "\\u003c")
+        for key, text in array.items()
+    )
+    return f"{{{','.join(fields)}}}"

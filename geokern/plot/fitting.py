@@ -1,20 +1,20 @@
 """Pictures of how a fit went, and of what it found to matter."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from geokern.kernels import Kernel, SpectralKernel
-from geokern.kernels.algebra import Composite, View
+from geokern.kernels import SpectralKernel
 from geokern.models.base import Model, to_numpy
 from geokern.plot.canvas import hover, scatter
 from geokern.plot.colors import INK, LINES
 from geokern.plot.figure import Figure, plain
 from geokern.plot.panels import THEME, Panel, arrange
 from geokern.plot.posteriors import fitted
+from geokern.plot.slices import parts_of
 from geokern.spaces import Euclidean
 
 _MOST_PAIRED = 6
@@ -25,15 +25,17 @@ def training(gp: Model, *, title: str | None = None) -> Figure:
 
     The entries of a vector, such as the lengthscales of ARD, share a panel.
     """
-    history = _history(gp)
+    history, labels = _history(gp), _labels(gp)
     groups: dict[str, list[str]] = {}
     for column in history:
-        groups.setdefault(column.rpartition("[")[0] if column[-1] == "]" else column, []).append(
-            column
-        )
+        group = column.rpartition("[")[0] if column.endswith("]") else column
+        groups.setdefault(group, []).append(column)
     panels: list[Panel] = []
     for name, columns in groups.items():
-        traces = [_curve(history[c], index, len(columns) > 1) for index, c in enumerate(columns)]
+        traces = [
+            _curve(history[c], labels[c], index, len(columns) > 1)
+            for index, c in enumerate(columns)
+        ]
         axis = _axis(history[columns]) if panels else {}
         view = {"xaxis": {"title": {"text": "step"}}, "yaxis": axis}
         panels.append(Panel(_words(name), traces, view, linked="x", shape=0.5))
@@ -45,7 +47,7 @@ def pairs(gp: Model, names: Sequence[str] | None = None, *, title: str | None = 
 
     `names` are columns of `gp.history`: by default those that moved, or the six that moved most.
     """
-    history = _history(gp).iloc[:, 1:]
+    history, labels = _history(gp).iloc[:, 1:], _labels(gp)
     if names is None:
         moves = history.std() / history.abs().mean()
         names = [name for name in history if name in moves[moves > 1e-12].nlargest(_MOST_PAIRED)]
@@ -66,7 +68,8 @@ def pairs(gp: Model, names: Sequence[str] | None = None, *, title: str | None = 
             continue
         across, up, at = names[column], names[row + 1], {"row": row + 1, "col": column + 1}
         path = history[[across, up]].to_numpy()
-        text = hover("step %{marker.color}", f"{across}: %{{x:.4g}}", f"{up}: %{{y:.4g}}")
+        readings = f"{labels[across]}: %{{x:.4g}}", f"{labels[up]}: %{{y:.4g}}"
+        text = hover("step %{marker.color}", *readings)
         line = {"color": "#aab3bc", "width": 1}
         walk = scatter(path, mode="lines+markers", marker=steps, line=line, hovertemplate=text)
         end = {"symbol": "circle-open", "size": 14, "color": INK, "line": {"width": 1.5}}
@@ -74,9 +77,9 @@ def pairs(gp: Model, names: Sequence[str] | None = None, *, title: str | None = 
             scatter(path[-1:], marker=end, hoverinfo="skip"), **at
         )
         figure.update_xaxes(
-            _axis(history[[across]]), title_text=_words(across) * (row == side - 1), **at
+            _axis(history[[across]]), title_text=labels[across] * (row == side - 1), **at
         )
-        figure.update_yaxes(_axis(history[[up]]), title_text=_words(up) * (column == 0), **at)
+        figure.update_yaxes(_axis(history[[up]]), title_text=labels[up] * (column == 0), **at)
     figure.layout.template = {"layout": THEME | {"height": 330 + 100 * side}}
     bar = {"title": {"text": "step"}, "thickness": 12, "len": 0.5, "outlinewidth": 0}
     return figure.update_layout(
@@ -96,11 +99,11 @@ def relevance(gp: Model, names: Sequence[str] | None = None, *, title: str | Non
     points = to_numpy(fitted(gp).points)
     found: list[tuple[Any, float, float]] = []
     scales = 0
-    for (leaf, where), read in zip(gp.kernel.placed(), _columns(gp.kernel), strict=True):
+    for leaf, where, read in parts_of(gp.kernel):
         if isinstance(leaf, SpectralKernel) and isinstance(leaf.space, Euclidean):
             lengths = np.broadcast_to(leaf.lengthscale, leaf.width)
-            inputs = read if len(read) == leaf.width else range(leaf.width)
-            found += zip(inputs, points[:, where].std(axis=0) / lengths, lengths, strict=True)
+            read_here = read if len(read) == leaf.width else range(leaf.width)
+            found += zip(read_here, points[:, where].std(axis=0) / lengths, lengths, strict=True)
             scales += np.size(leaf.lengthscale)
     if scales < 2:
         raise ValueError(
@@ -128,15 +131,17 @@ def relevance(gp: Model, names: Sequence[str] | None = None, *, title: str | Non
     return arrange([panel], title)
 
 
-def _columns(kernel: Kernel, read: Sequence[Any] = ()) -> Iterator[Sequence[Any]]:
-    """The columns that each elementary kernel reads; none if it reads them all."""
-    if isinstance(kernel, View) and kernel.columns is not None:
-        read = [read[c] if read and not isinstance(c, str) else c for c in kernel.columns]
-    if isinstance(kernel, Composite):
-        for part in kernel.parts:
-            yield from _columns(part, read)
-    else:
-        yield read
+def _labels(gp: Model) -> dict[str, str]:
+    """Each column of the history in words, with the entries of ARD named by their inputs."""
+    labels = {name: _words(name) for name in gp.history}
+    read = {part.leaf: part.columns for part in parts_of(gp.kernel)}
+    leaves = dict.fromkeys(gp.kernel.leaves())
+    owners = [leaf for leaf in leaves for _ in leaf.names]
+    for (name, value), leaf in zip(gp.kernel.hyperparameters().items(), owners, strict=True):
+        if np.shape(value) == (len(columns := read.get(leaf, ())),):
+            for index, column in enumerate(columns):
+                labels[f"{name}[{index}]"] = f"{_words(name)}[{plain(column)}]"
+    return labels
 
 
 def _history(gp: Model) -> pd.DataFrame:
@@ -146,8 +151,7 @@ def _history(gp: Model) -> pd.DataFrame:
     return history
 
 
-def _curve(values: pd.Series, index: int, listed: bool) -> dict[str, Any]:
-    name = _words(str(values.name))
+def _curve(values: pd.Series, name: str, index: int, listed: bool) -> dict[str, Any]:
     line = {"color": LINES[index % len(LINES)], "width": 2}
     line["dash"] = ("solid", "dash", "dot")[index // len(LINES) % 3]
     style: dict[str, Any] = {

@@ -1,22 +1,24 @@
 """Pictures of what a fitted model believes."""
 
 import copy
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from geokern.models.base import Model, to_numpy
+from geokern.models.base import Model
 from geokern.models.prediction import Prediction
 from geokern.models.variational import VariationalGP
 from geokern.plot import colors
 from geokern.plot.canvas import Canvas, hover, scatter
+from geokern.plot.classifiers import class_panels
 from geokern.plot.colors import INK, LINES, Scale
-from geokern.plot.drawing import canvas_for, space_of, without_columns
-from geokern.plot.figure import Figure, plain
+from geokern.plot.drawing import without_columns
+from geokern.plot.figure import Figure, label, plain
 from geokern.plot.grids import Line, Plane
 from geokern.plot.panels import Panel, Trace, arrange
+from geokern.plot.slices import Slice, slice_of
 from geokern.spaces import DiscreteSpace
 from geokern.spaces.numbers import whole_number
 
@@ -27,6 +29,7 @@ def posterior(
     gp: Model,
     truth: Any = None,
     *,
+    at: Mapping[Any, Any] | None = None,
     prediction: Prediction | None = None,
     name: str | None = None,
     title: str | None = None,
@@ -41,8 +44,10 @@ def posterior(
     deviations. A classifier shows its most probable class and that class's probability.
 
     Args:
-        gp: A fitted model whose kernel lives on one space.
+        gp: A fitted model.
         truth: The true values, as `field` takes them, to be shown along with the error.
+        at: For a kernel on several spaces, such as a graph and time, the values of the columns that
+            are not drawn. By default, those with the most observations.
         prediction: The result of `gp.predict()`, if that is at hand.
         name: What the values are, for headings and for hovering.
         title: The figure's title.
@@ -52,20 +57,21 @@ def posterior(
         bounds: The part of Euclidean space to draw; by default its own, or around the data.
     """
     gp = _on_plain_points(fitted(gp))
-    space = space_of(gp.kernel)
-    points = to_numpy(gp.points)[:, : space.width]
-    canvas = canvas_for(space, dim, bounds, around=points)
+    shown = slice_of(gp, at, dim, bounds)
+    canvas = shown.canvas
     if prediction is None:
-        prediction = gp.predict(canvas.x)
-    elif not _covers(prediction, space):
+        prediction = gp.predict(shown.x)
+    elif shown.fixed or not _covers(prediction, shown.space):
         raise ValueError(
-            f"prediction is {prediction!r}, not one at every vertex or node of {space!r} in "
-            "order; give gp.predict(), or leave it out"
+            f"prediction is {prediction!r}, not gp.predict() at every vertex or node of "
+            f"{shown.space!r} in order; leave it out"
         )
-    word = "value" if name is None else plain(name)
+    if title is None and shown.fixed:
+        title = ", ".join(f"{key} = {label(value)}" for key, value in shown.fixed.items())
     if prediction.probabilities is not None:
-        return arrange(_class_panels(canvas, prediction, points, gp.values, truth), title)
-    belief = _belief(gp, prediction, canvas, points, word, signal, seed)
+        return arrange(class_panels(shown, prediction, gp.values[shown.chosen], truth), title)
+    word = "value" if name is None else plain(name)
+    belief = _belief(gp, prediction, shown, word, signal, seed)
     if truth is not None:
         belief = replace(belief, truth=canvas.one_field(truth, "truth"))
     if isinstance(canvas, Line):
@@ -118,8 +124,7 @@ class _Belief:
 def _belief(
     gp: Model,
     prediction: Prediction,
-    canvas: Canvas,
-    points: np.ndarray,
+    shown: Slice,
     name: str,
     signal: int,
     seed: int | None,
@@ -131,13 +136,16 @@ def _belief(
     def pick(values: np.ndarray) -> np.ndarray:
         return values[..., column] if gp.values.ndim > 1 else values
 
-    total = None if prediction.noise_variance is None else pick(prediction.total_std)
-    samples = pick(gp.sample(3 if isinstance(canvas, Line) else 1, seed)(canvas.x))
-    mean, std = pick(prediction.mean), pick(prediction.std)
+    def drawn(values: np.ndarray) -> np.ndarray:
+        return shown.whole(pick(values).T).T
+
+    total = None if prediction.noise_variance is None else drawn(prediction.total_std)
+    samples = drawn(gp.sample(3 if isinstance(shown.canvas, Line) else 1, seed)(shown.x))
+    mean, std = drawn(prediction.mean), drawn(prediction.std)
     observed = pick(gp.values)
     if isinstance(gp, VariationalGP):  # a count is drawn as the rate that the mean is of
         observed = observed / gp._fit.extras.get("exposure", 1.0)
-    return _Belief(name, mean, std, total, samples, points, observed)
+    return _Belief(name, mean, std, total, samples, shown.points, observed[shown.chosen])
 
 
 def _maps(canvas: Canvas, belief: _Belief, heading: str) -> list[Panel]:
@@ -189,7 +197,10 @@ def _raised(points: np.ndarray, heights: np.ndarray, name: str, size: float) -> 
     """Observations drawn at the height of their values."""
     *across, up = ["x", "y", "z"][: points.shape[1] + 1]
     lines = [f"{axis}: %{{{axis}:.5~g}}" for axis in across] + [f"{name}: %{{{up}:.5~g}}"]
-    marker = {"color": INK, "size": size * float(np.clip((200 / len(points)) ** 0.3, 0.4, 1))}
+    marker = {
+        "color": INK,
+        "size": size * float(np.clip((200 / max(len(points), 1)) ** 0.3, 0.4, 1)),
+    }
     style = {"name": "observations", "legendgroup": "observations", "marker": marker}
     return scatter(np.column_stack([points, heights]), hovertemplate=hover(*lines), **style)
 
@@ -210,51 +221,3 @@ def _relief(plane: Plane, belief: _Belief, scale: Scale | None) -> Panel:
     scene["aspectratio"] = {"x": sides[0], "y": sides[1], "z": 0.65}
     scene["camera"] = {"eye": {"x": -0.75, "y": -1.5, "z": 0.95}, "center": {"z": -0.12}}
     return Panel("Mean ± 2σ", traces, {"scene": scene | {"aspectmode": "manual"}}, scale)
-
-
-def _class_panels(
-    canvas: Canvas, prediction: Prediction, points: np.ndarray, codes: np.ndarray, truth: Any
-) -> list[Panel]:
-    assert prediction.probabilities is not None and prediction.classes is not None
-    chances, classes = prediction.probabilities, pd.Index(prediction.classes)
-    scale = colors.categories(classes.tolist())
-    if isinstance(canvas, Line):
-        return [_class_curves(canvas, chances, scale, points, codes)]
-    best = np.where(np.isnan(chances[:, 0]), np.nan, chances.argmax(axis=1))
-    filled, dots = (canvas.marks(points, codes, scale, "observed", fill) for fill in (True, False))
-    sure = Scale("Viridis", 1 / len(classes), 1)
-    panels = [
-        canvas.panel("Most probable class", best, scale, "class", filled),
-        canvas.panel("Its probability", chances.max(axis=1), sure, "probability", dots),
-    ]
-    if truth is not None:
-        true = canvas.one_field(_class_numbers(truth, classes), "truth")
-        wrong = np.where(np.isnan(true + best), np.nan, true != best)
-        panels.append(canvas.panel("Truth", true, scale, "truth"))
-        panels.append(canvas.panel("Errors", wrong, colors.VERDICT, "class"))
-    return panels
-
-
-def _class_numbers(truth: Any, classes: pd.Index) -> Any:
-    """`truth` with each class replaced by its position in `classes`, in the form it came in."""
-    if callable(truth):
-        return lambda x: _class_numbers(truth(x), classes)
-    labels = pd.Series(truth)
-    numbers = labels.map({label: index for index, label in enumerate(classes)}).astype(float)
-    for unknown in labels[numbers.isna() & labels.notna()]:
-        raise ValueError(f"truth has the class {unknown!r}; the model has {classes.tolist()}")
-    return numbers if hasattr(truth, "keys") else numbers.to_numpy()
-
-
-def _class_curves(
-    line: Line, chances: np.ndarray, scale: Scale, points: np.ndarray, codes: np.ndarray
-) -> Panel:
-    traces = []
-    for index, (label, chance) in enumerate(zip(scale.classes, chances.T, strict=True)):
-        color, seen = scale.colors[2 * index][1], points[codes == index]
-        tick = {"symbol": "line-ns-open", "color": color, "size": 9}
-        rug = np.column_stack([seen, np.full(len(seen), -0.04 * (index + 1))])
-        traces.append(line.curve(chance, label, color=color, width=2.4) | {"legendgroup": label})
-        traces.append(scatter(rug, marker=tick, legendgroup=label, hoverinfo="x"))
-    view = line.view | {"yaxis": {"title": {"text": "probability"}}}
-    return Panel("", traces, view, shape=line.shape)

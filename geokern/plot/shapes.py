@@ -1,5 +1,6 @@
 """Drawing meshes, point clouds and graphs."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ class Dots(Canvas):
     def __init__(self, space: DiscreteSpace, positions: np.ndarray, terrain: bool = False) -> None:
         self.space = space
         self.used = np.flatnonzero(space.point_of_vertex >= 0)
-        positions = positions[self.used]
+        positions = _rows(positions, self.used)
         self.solid = positions.shape[1] == 3
         # WebGL works in single precision, which has no digits left at offsets like UTM's.
         if np.abs(positions).max() > 1e4 * np.ptp(positions, axis=0).max():
@@ -56,7 +57,7 @@ class Dots(Canvas):
         values = values[self.used]
         known = np.isfinite(values)
         blank = scatter(
-            self.positions[~known],
+            _rows(self.positions, np.flatnonzero(~known)),
             self.load,
             marker={"color": MISSING, "size": 0.7 * self.size},
             customdata=self.labels[~known],
@@ -73,12 +74,13 @@ class Dots(Canvas):
         # Without a rim, the pale middle of a diverging scale would vanish into the page.
         marker["line"] = {"color": "#8794a1", "width": 0.5 * (size > 4 and not self.solid)}
         style = {"customdata": self.labels[chosen], "hovertemplate": hover(self.where, line)}
-        return scatter(self.positions[chosen], self.load, marker=marker, **style | texts)
+        positions = _rows(self.positions, np.flatnonzero(chosen))
+        return scatter(positions, self.load, marker=marker, **style | texts)
 
     def place(self, points: np.ndarray) -> tuple[np.ndarray, str, Trace]:
         first = np.unique(self.space.point_of_vertex[self.used], return_index=True)[1]
         weights = self.space.interpolation(points)
-        nearest = first[weights.argmax(axis=1)]
+        nearest = first[weights.argmax(axis=1)] if len(points) else first[:0]
         where = self.where if weights.nnz == len(points) else f"near {self.where}"
         return weights @ self.positions[first], where, {"customdata": self.labels[nearest]}
 
@@ -90,15 +92,14 @@ class Network(Dots):
 
     def __init__(self, space: Graph, positions: np.ndarray) -> None:
         super().__init__(space, positions)
-        # Labels go as text, since JavaScript rounds long integers.
-        self.labels = np.array([plain(node) for node in space.nodes], dtype=object)
+        self.labels = _node_labels(space.nodes)
         self.set_sizes(max(210 / len(space) ** 0.5, 24 / len(space) ** 0.18))
         edges = sparse.triu(space.adjacency, format="coo")
-        ends = np.full((edges.nnz, 3, positions.shape[1]), np.nan)
-        ends[:, 0], ends[:, 1] = self.positions[edges.row], self.positions[edges.col]
+        ends = np.full((positions.shape[1], edges.nnz, 3), np.nan)
+        ends[..., 0], ends[..., 1] = (_rows(self.positions, end).T for end in edges.coords)
         weight = float(np.clip((1500 / max(edges.nnz, 1)) ** 0.5, 0.12, 1))
         line = {"color": f"rgba(125,138,150,{0.7 * weight:.2f})", "width": 1 + 2 * self.solid}
-        path = ends.reshape(-1, positions.shape[1])
+        path = ends.reshape(positions.shape[1], -1).T
         self.load = len(path) + len(space)
         self.edges = scatter(path, self.load, mode="lines", line=line, hoverinfo="skip")
 
@@ -112,26 +113,30 @@ class Surface(Dots):
     word = "vertex"
 
     def __init__(self, space: Mesh) -> None:
-        a, b, c = space.vertices[space.faces.T]
-        areas = np.cross(b - a, c - a)
-        super().__init__(
-            space, space.vertices, abs(areas[:, 2].sum()) > 0.9 * abs(areas[:, 2]).sum()
-        )
-        self.dot, self.blank = 8.0, "white"
+        x, y = (axis.take(space.faces.T) for axis in space.vertices.T[:2])
+        shadows = (x[1] - x[0]) * (y[2] - y[0]) - (x[2] - x[0]) * (y[1] - y[0])
+        super().__init__(space, space.vertices, abs(shadows.sum()) > 0.9 * abs(shadows).sum())
+        self.mesh, self.dot, self.blank = space, 8.0, "white"
         self.longest_side = np.ptp(self.positions, axis=0).max()
-        rows = space.point_of_vertex[space.faces].ravel()
-        self.normals = np.column_stack([np.bincount(rows, area.repeat(3)) for area in areas.T])
-        self.faces = np.searchsorted(self.used, space.faces).astype(np.uint32)
+        self.faces = (np.cumsum(space.point_of_vertex >= 0) - 1).astype(np.uint32)[space.faces]
         coordinates = dict(zip("xyz", map(compact, self.positions.T), strict=True))
         self.base = {"type": "mesh3d", "customdata": self.labels} | coordinates | _LIGHT
         self.whole = _corners(self.faces)
 
+    @cached_property
+    def normals(self) -> np.ndarray:
+        """At each row of the Laplacian, the summed vector areas of its faces."""
+        a, b, c = (_rows(self.mesh.vertices, corner) for corner in self.mesh.faces.T)
+        rows = self.mesh.point_of_vertex[self.mesh.faces].ravel()
+        return np.column_stack([np.bincount(rows, s.repeat(3)) for s in np.cross(b - a, c - a).T])
+
     def draw(self, values: np.ndarray, scale: Scale, name: str) -> list[Trace]:
         values = values[self.used]
         known = np.isfinite(values)
-        complete = known[self.faces].all(axis=1)
-        faces = self.faces[complete]
-        style: Trace = self.whole if complete.all() else _corners(faces)
+        is_whole = known.all()
+        complete = np.ones(len(self.faces), bool) if is_whole else known[self.faces].all(axis=1)
+        faces = self.faces if is_whole else self.faces[complete]
+        style: Trace = self.whole if is_whole else _corners(faces)
         shown = np.where(known, values, scale.low)
         if scale.classes:
             # Blending two classes' numbers would paint a third class between them.
@@ -145,7 +150,8 @@ class Surface(Dots):
         grey = {"color": MISSING, "hovertemplate": hover(self.where)}
         known[faces] = False  # what is left has a value and no face to show it
         alone = self.dots(known, values, scale, name, self.dot * crowding(known.sum()))
-        alone = self._lifted(alone, self.normals[self.space.point_of_vertex[self.used[known]]])
+        if known.any():
+            alone = self._lifted(alone, self.normals[self.space.point_of_vertex[self.used[known]]])
         return [colored, self.base | _corners(self.faces[~complete]) | grey, alone]
 
     def marks(
@@ -167,6 +173,18 @@ class Surface(Dots):
             if isinstance(part.get(key), np.ndarray):
                 part[key] = np.tile(part[key], 2)
         return dots
+
+
+def _rows(positions: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """`positions[chosen]` with each axis contiguous, which makes reductions many times faster."""
+    return positions.T.take(chosen, axis=1).T
+
+
+def _node_labels(nodes: list) -> np.ndarray:
+    """Small integers as they are, and others as text, since JavaScript rounds long integers."""
+    if set(map(type, nodes)) == {int} and max(-nodes[0], nodes[-1]) < 2**31:
+        return np.array(nodes, np.int32)
+    return np.array([plain(node) for node in nodes], dtype=object)
 
 
 def _corners(faces: np.ndarray) -> Trace:

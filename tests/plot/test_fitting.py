@@ -44,3 +44,13 @@ def test_models_with_nothing_to_show_say_so(ring):
         gk.plot.training(gp)
     with pytest.raises(ValueError, match="ard=True"):
         gk.plot.relevance(gp)
+
+
+def test_the_entries_of_ard_are_named_by_their_columns():
+    east, north = np.random.default_rng(0).random((2, 30))
+    kernel = gk.Matern(gk.Euclidean(2), ard=True).on(["east", "<north>"])
+    gp = gk.ExactGP(kernel).fit({"east": east, "<north>": north}, np.sin(5 * east) + north)
+    curves = {trace.name: trace.y for trace in gk.plot.training(gp).data}
+    np.testing.assert_allclose(curves["lengthscale[east]"], gp.history["lengthscale[0]"], 1e-6)
+    walk = gk.plot.pairs(gp, ["lengthscale[0]", "lengthscale[1]"])
+    assert walk.layout.yaxis.title.text == "lengthscale[&lt;north&gt;]"

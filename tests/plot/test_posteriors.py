@@ -116,9 +116,9 @@ def test_counts_are_drawn_as_rates(ring):
 def test_models_that_cannot_be_drawn_say_why(ring):
     with pytest.raises(ValueError, match="call fit"):
         gk.plot.posterior(gk.ExactGP(gk.Matern(ring)))
-    kernel = gk.Matern(ring).on("node") * gk.Heat(gk.Euclidean(1)).on("hour")
-    model = gk.ExactGP(kernel).fit({"node": ["a", "b"], "hour": [0, 1]}, [1, 2], optimize=False)
-    with pytest.raises(ValueError, match="animate"):
+    kernel = gk.Matern(ring).on("from") * gk.Heat(ring).on("to")
+    model = gk.ExactGP(kernel).fit({"from": ["a", "b"], "to": ["c", "d"]}, [1, 2], optimize=False)
+    with pytest.raises(ValueError, match=r"at lacks \['to'\]"):
         gk.plot.posterior(model)
 
 

@@ -1,0 +1,125 @@
+"""The part of a fitted model that one picture shows."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from geokern.kernels import Kernel, Leaf
+from geokern.kernels.algebra import Composite, View
+from geokern.models.base import Model, to_numpy
+from geokern.plot.canvas import Canvas
+from geokern.plot.drawing import canvas_for, space_of
+from geokern.spaces import DiscreteSpace, Euclidean, Graph, Mesh, Space
+
+
+class Part(NamedTuple):
+    """An elementary kernel, its place in located points, and the users' columns that it reads."""
+
+    leaf: Leaf
+    where: slice
+    columns: tuple
+
+
+@dataclass(frozen=True)
+class Slice:
+    """One space of a model, with any other inputs held fixed.
+
+    Attributes:
+        x: What to ask the model for.
+        chosen: Which observations lie in the slice.
+        points: Where they are, as located points of `space`.
+        fixed: The value of each other input.
+    """
+
+    space: Space
+    canvas: Canvas
+    x: Any
+    chosen: np.ndarray
+    points: np.ndarray
+    fixed: dict[Any, Any]
+
+    def whole(self, values: np.ndarray) -> np.ndarray:
+        """Values at `x`, with the row for each point that the canvas takes."""
+        if self.x is not None and isinstance(self.space, DiscreteSpace):
+            return self.space.spread(values)
+        return values
+
+
+def parts_of(kernel: Kernel) -> list[Part]:
+    """The parts that read points. Their `columns` are empty if they read all."""
+    placed = zip(kernel.placed(), _columns(kernel), strict=True)
+    return [Part(leaf, where, tuple(read)) for (leaf, where), read in placed if leaf.width]
+
+
+def _columns(kernel: Kernel, read: Sequence[Any] = ()) -> Iterator[Sequence[Any]]:
+    if isinstance(kernel, View) and kernel.columns is not None:
+        read = [read[c] if read and not isinstance(c, str) else c for c in kernel.columns]
+    if isinstance(kernel, Composite):
+        for part in kernel.parts:
+            yield from _columns(part, read)
+    else:
+        yield read
+
+
+def slice_of(gp: Model, at: Any, dim: int | None, bounds: Any) -> Slice:
+    """The model's one space; or its first that `at` leaves free, a discrete one if there is any."""
+    located, parts = to_numpy(gp.points), parts_of(gp.kernel)
+    if at is not None and (not isinstance(at, Mapping) or gp.kernel.space is not None):
+        raise ValueError(
+            f"at is {at!r}; give a dict such as {{'hour': 8}} for a kernel on several columns, "
+            "and leave it out otherwise"
+        )
+    if gp.kernel.space is not None or not all(part.columns for part in parts):
+        space = space_of(gp.kernel)
+        points = located[:, : space.width]
+        canvas = canvas_for(space, dim, bounds, around=points)
+        return Slice(space, canvas, canvas.x, np.ones(len(points), bool), points, {})
+    drawn = _drawn_part(parts, at or {})
+    others = [part for part in parts if part.columns != drawn.columns]
+    fixed = _busiest(others, located, at or {}) | dict(at or {})
+    if overlap := [column for column in drawn.columns if column in fixed]:
+        raise ValueError(f"the column {overlap[0]!r} is both drawn and held fixed; use plot.field")
+    space = space_of(drawn.leaf)
+    canvas = canvas_for(space, dim, bounds, around=located[:, drawn.where])
+    x = _table(space, canvas, drawn.columns)
+    x |= {column: [value] * len(x[drawn.columns[0]]) for column, value in fixed.items()}
+    first = to_numpy(gp.kernel.locate({column: values[:1] for column, values in x.items()}))
+    same = [(located[:, part.where] == first[:, part.where]).all(axis=1) for part in others]
+    chosen = np.all([np.ones(len(located), bool), *same], axis=0)
+    return Slice(space, canvas, x, chosen, located[chosen, drawn.where], fixed)
+
+
+def _drawn_part(parts: list[Part], at: Mapping) -> Part:
+    read = list(dict.fromkeys(column for part in parts for column in part.columns))
+    free = [part for part in parts if not set(part.columns) & set(at)]
+    if not free or not set(at) <= set(read):
+        raise ValueError(f"at is {at!r}; give some of the columns {read}, and leave a space free")
+    return max(free, key=lambda part: isinstance(part.leaf.space, DiscreteSpace))
+
+
+def _busiest(parts: list[Part], located: np.ndarray, at: Mapping) -> dict[Any, float]:
+    """For the columns that `at` lacks, the most observed values; of equals, the latest."""
+    places: dict[Any, int] = {}
+    for leaf, where, columns in parts:
+        lacking = [column for column in columns if column not in at]
+        if lacking and not (isinstance(leaf.space, Euclidean) and len(columns) == leaf.width):
+            raise ValueError(f"at lacks {lacking}; give the point of {leaf.space!r} to draw for")
+        places |= {column: where.start + columns.index(column) for column in lacking}
+    if not places:
+        return {}
+    rows, counts = np.unique(located.take(list(places.values()), 1), axis=0, return_counts=True)
+    return dict(zip(places, rows[counts == counts.max()][-1].tolist(), strict=True))
+
+
+def _table(space: Space, canvas: Canvas, columns: tuple) -> dict[Any, Any]:
+    """The canvas's points under the names that the kernel reads."""
+    if isinstance(space, Graph):
+        return {columns[0]: space.nodes}
+    if not isinstance(space, DiscreteSpace):
+        return dict(zip(columns, canvas.x.T, strict=True))
+    used = np.flatnonzero(space.point_of_vertex >= 0)
+    if isinstance(space, Mesh) and len(columns) == 3:
+        return dict(zip(columns, space.vertices[used].T, strict=True))
+    return {columns[0]: used}
