@@ -1,5 +1,7 @@
 """The `geokern` command."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -16,6 +18,8 @@ _REFUSED, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. A refusal is one line on stderr and status 2."""
+    if argv is None:
+        atexit.register(gc.freeze)  # spares a last collection, which is slow after torch
     try:
         options = build_parser().parse_args(argv)
         # Each command is imported on demand, so that those without a model never wait for torch.

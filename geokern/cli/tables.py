@@ -4,7 +4,6 @@ from collections import Counter
 from typing import Any
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from geokern.cli.lookalikes import appearance
 from geokern.cli.messages import naming
@@ -30,6 +29,8 @@ def _check_numbering(numbers: np.ndarray, positions: np.ndarray, vertices: np.nd
 
     Positions that are on no vertex, as in another frame, say nothing against the numbers.
     """
+    from scipy.spatial import KDTree
+
     known = np.isfinite(positions).all(axis=1)
     numbers, positions = numbers[known], positions[known]
     distinct, first = np.unique(vertices, axis=0, return_index=True)
