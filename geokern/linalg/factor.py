@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from geokern import memory
-from geokern.linalg import supernodal, threads
+from geokern.linalg import halves, selected, supernodal, threads
 from geokern.linalg.pattern import Entries, Pattern
 
 _REMEDY = "use a coarser space, or modes= with fewer eigenpairs"
@@ -31,10 +31,7 @@ class Factor:
             supernodal.add_entries(self._panels, *entries, float(scale))
         for stage in pattern.stages:
             threads.each(
-                lambda task: supernodal.factorise(
-                    pattern.nodes, self._panels, pivots, *task, pattern.tallest
-                ),
-                stage,
+                lambda task: supernodal.factorise(pattern.nodes, self._panels, pivots, *task), stage
             )
         self._negative = np.flatnonzero(pivots < 0)
         self.negatives = len(self._negative)
@@ -53,11 +50,10 @@ class Factor:
         result, place = np.empty(values.shape), self.pattern.place
 
         def solve_columns(columns: slice) -> None:
-            width = columns.stop - columns.start
-            block = threads.block_of(values[:, :0])
-            block[place, :width] = values[:, columns]
+            block = threads.empty_blocks(1, len(place))[0]
+            supernodal.scatter(block, place, values, columns.start)
             self.solve_block(block, half)
-            result[:, columns] = block[place, :width]
+            supernodal.gather(block, place, result, columns.start)
 
         threads.each(solve_columns, threads.lane_slices(values.shape[1]))
         return result
@@ -72,7 +68,7 @@ class Factor:
         inverse = np.zeros(pattern.stored)
         for stage in reversed(pattern.stages):
             threads.each(
-                lambda task: supernodal.select_inverse(
+                lambda task: selected.select_inverse(
                     pattern.nodes, self._panels, inverse, *task, pattern.tallest
                 ),
                 stage,
@@ -92,25 +88,25 @@ class Factor:
         """
         if not result.size:
             return
-        halves = [self._half(side) for side in ((left,) if right is left else (left, right))]
+        solved = [self._half(side) for side in ((left,) if right is left else (left, right))]
         ordered = np.zeros(result.shape)
-        supernodal.multiply_halves(
+        halves.multiply_halves(
             self.pattern.nodes,
-            halves[0],
+            solved[0],
             left.spans,
-            halves[-1],
+            solved[-1],
             right.spans,
             ordered,
             right is left,
         )
         if right is left:
-            supernodal.mirror(ordered)
-        supernodal.add_shuffled(result, scale, ordered, left.ranks, right.ranks)
+            halves.mirror(ordered)
+        halves.add_shuffled(result, scale, ordered, left.ranks, right.ranks)
 
     def _half(self, side: "Reach") -> np.ndarray:
         block, rows = threads.block_of(np.empty((self.pattern.size, 0))), side.matrix
         indices = rows.indptr.astype(np.int64), rows.indices.astype(np.int64)
-        return supernodal.forward_sparse(
+        return halves.forward_sparse(
             self.pattern.nodes, self._panels, *indices, rows.data, side.spans, block
         )
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
@@ -17,6 +18,7 @@ compiled: Any = numba.njit(
     cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"}
 )
 inlined: Any = numba.njit(inline="always")
+unsigned = np.uint64  # such an index spares numba its check for a negative one
 
 
 def _blas(name: str) -> Callable:
@@ -41,10 +43,10 @@ def _blas(name: str) -> Callable:
     return intrinsic(lambda _, arguments: (types.void(arguments), generate))
 
 
-dgemm, dsyrk, dtrsm = _blas("dgemm"), _blas("dsyrk"), _blas("dtrsm")
+dgemm, dsyrk = _blas("dgemm"), _blas("dsyrk")
 
 # Fortran's flags, as little-endian integers. Fortran sees a row-major block as its transpose.
-N, T, U, L = map(ord, "NTUL")
+N, T, U = map(ord, "NTU")
 
 
 class _Lanes(types.Type):
@@ -105,6 +107,12 @@ def prefetch(_: Any, block: Any, row: Any) -> Any:
             builder.call(function, [builder.gep(start, [number(offset)]), *map(number, (0, 3, 1))])
 
     return types.void(block, row), generate
+
+
+@intrinsic
+def zero(_: Any) -> Any:
+    """A row of zeros."""
+    return _lanes(), lambda *_: _vector(None)
 
 
 @intrinsic

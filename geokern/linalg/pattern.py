@@ -10,7 +10,7 @@ from scipy import sparse
 from geokern.linalg import symbolic
 
 _TASKS = 12  # subtrees to share between threads
-_SMALLEST_TASK = 2e8  # flops; starting threads takes a millisecond
+_SMALLEST_TASK = 5e7  # flops; starting threads takes a millisecond
 
 
 class Entries(NamedTuple):
