@@ -30,10 +30,10 @@ def main() -> None:
         parser.error(f"there is no table {name!r}")
     if not Path(os.environ.get("GEOKERN_TEST_DATA", "-")).is_dir():
         parser.error("set GEOKERN_TEST_DATA to the folder of data that docs/benchmarks.md lists")
+    subprocess.run([sys.executable, "-c", _COMPILE], check=True)
     if arguments.races:
         print(ratios(arguments.races))
         return
-    subprocess.run([sys.executable, "-c", _COMPILE], check=True)
     for name in arguments.tables or TABLES:
         text = TABLES[name]()
         print(f"## {name}\n\n{text}\n", flush=True)

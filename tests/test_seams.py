@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.sparse import linalg
 
 import geokern as gk
-from geokern.linalg.spectrum import SMALL_SPACE
+from geokern.linalg.blocks import SMALL_SPACE
 from tests import reference
 from tests.extensions import SOURCES, Poisson, box
 

@@ -130,12 +130,27 @@ def flat_paths(count: int) -> dict:
     return figures
 
 
+def flat_paths_botorch(count: int) -> dict:
+    """Functions too, from as many random features as geokern takes."""
+    from botorch.models import SingleTaskGP
+    from botorch.sampling.pathwise import draw_kernel_feature_paths
+    from gpytorch.kernels import MaternKernel
+
+    points = torch.as_tensor(_scattered(count))
+    kernel = MaternKernel(2.5, ard_num_dims=5).double().initialize(lengthscale=0.5)
+    model = SingleTaskGP(points[:9], points[:9, :1], covar_module=kernel)
+    with clock(figures := {}):
+        draw_kernel_feature_paths(model, torch.Size([PATHS]), num_features=4096)(points)
+    return figures
+
+
 def flat_paths_gpytorch(count: int) -> dict:
-    from gpytorch import distributions, kernels
+    """Values at these points alone, by a Cholesky factor; its default above 800 has rank 100."""
+    from gpytorch import distributions, kernels, settings
 
     kernel = kernels.MaternKernel(2.5).double().initialize(lengthscale=0.5)
     points = torch.as_tensor(_scattered(count))
-    with clock(figures := {}), torch.no_grad():
+    with clock(figures := {}), torch.no_grad(), settings.max_cholesky_size(count):
         prior = distributions.MultivariateNormal(points.new_zeros(count), kernel(points))
         prior.sample(torch.Size([PATHS]))
     return figures
@@ -175,7 +190,8 @@ RACES = [
         Race(operation, f"Euclidean, {count:,} points", side, peers, (count,))
         for operation, side, peers in (
             ("Gram matrix", flat_gram, _FLAT_GRAMS),
-            (f"{PATHS} prior paths", flat_paths, {"GPyTorch": flat_paths_gpytorch}),
+            (f"{PATHS} prior paths", flat_paths, {"BoTorch": flat_paths_botorch}),
+            (f"{PATHS} prior draws at fixed points", flat_paths, {"GPyTorch": flat_paths_gpytorch}),
         )
         for count in (500, 5000)
     ),

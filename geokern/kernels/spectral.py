@@ -11,7 +11,7 @@ from torch import Tensor
 from geokern.kernels.filtered import FilteredSum
 from geokern.kernels.leaf import Hyperparameter, Leaf
 from geokern.kernels.paths import Field
-from geokern.linalg.spectrum import SMALL_SPACE
+from geokern.linalg.blocks import SMALL_SPACE
 from geokern.spaces import DiscreteSpace, Eigenpairs, Euclidean, Space
 from geokern.spaces.euclidean import BoxEigenpairs
 from geokern.spaces.numbers import whole_number

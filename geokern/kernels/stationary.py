@@ -1,5 +1,6 @@
 """The Matérn family in closed form on scaled coordinates, and its random Fourier features."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,7 @@ from geokern.kernels.paths import Field, normal
 from geokern.kernels.profiles import matern_profile, matern_radii
 
 _PATH_FEATURES = 4096
+_STRIP = 2**17  # entries, which stay in the cache through the passes over them
 _EXPANDABLE = 1e3  # |a|² below which |a|² + |b|² − 2ab is good to 1e-12
 
 
@@ -76,13 +78,13 @@ class Waves:
         self._amplitudes = (variance * like.new_tensor(shares.repeat(2)[:num])).sqrt()
 
     def __call__(self, points: Tensor) -> Tensor:
-        angles = self._phases
+        angles = self._phases.repeat(len(points), 1)
         for form, columns, frequencies in self._factors:
             # A matrix product rounds by the batch's shape, and large phases would show it.
             for coordinate, frequency in zip(
                 form.embed(points[:, columns], 0.0).T, frequencies.T, strict=True
             ):
-                angles = angles + coordinate[:, None] * frequency
+                angles.addcmul_(coordinate[:, None], frequency)
         return angles.cos() * self._amplitudes
 
 
@@ -105,8 +107,7 @@ class _Gram(torch.autograd.Function):
         ctx: Any, left: Tensor, right: Tensor, variance: Tensor, nu: float, sloped: bool
     ) -> Tensor:
         sloped = sloped and any(ctx.needs_input_grad[:2])
-        gram, slope = matern_profile(nu, _squared_distances(left, right, smooth=nu > 1), sloped)
-        gram *= variance
+        gram, slope = _profiles(left, right, variance, nu, sloped)
         ctx.save_for_backward(left, right, variance, gram, slope)
         return gram
 
@@ -124,11 +125,37 @@ class _Gram(torch.autograd.Function):
         return *shaped, by_variance, None, None
 
 
-def _squared_distances(left: Tensor, right: Tensor, smooth: bool) -> Tensor:
-    """By one matrix product where its rounding cannot show, otherwise by differences."""
+def _profiles(
+    left: Tensor, right: Tensor, variance: Tensor, nu: float, sloped: bool
+) -> tuple[Tensor, Tensor | None]:
+    """The covariances and the profile's slopes. A large matrix is made a strip at a time."""
+    distances = _squared_distances(left, right, smooth=nu > 1)
+    shape, whole = (len(left), len(right)), slice(None)
+    small = math.prod(shape) < (1 if right is left else 8) * _STRIP
+    if small or left.ndim > 2 or right.ndim > 2 or left.device.type != "cpu":
+        gram, slope = matern_profile(nu, distances(whole, whole), sloped)
+        return gram.mul_(variance), slope
+    # NumPy asks for huge pages, which makes the first touch of its memory several times faster.
+    results, first = [torch.from_numpy(np.empty(shape)) for _ in range(1 + sloped)], 0
+    while first < len(left):
+        columns = slice(first if right is left else 0, None)
+        rows = slice(first, first := first + max(_STRIP // (len(right) - columns.start), 16))
+        gram, slope = matern_profile(nu, distances(rows, columns), sloped)
+        for result, strip in zip(results, (gram.mul_(variance), slope), strict=False):
+            result[rows, columns] = strip
+            if right is left:
+                result[rows.stop :, rows] = result[rows, rows.stop :].T
+    return results[0], results[1] if sloped else None
+
+
+def _squared_distances(
+    left: Tensor, right: Tensor, smooth: bool
+) -> Callable[[slice, slice], Tensor]:
+    """A block of them: by a matrix product where its rounding cannot show, else by differences."""
     norms = [(side * side).sum(-1, keepdim=True) for side in (left, right)]
     if smooth and all((norm < _EXPANDABLE).all() for norm in norms):
         rows = torch.cat([-2 * left, norms[0], torch.ones_like(norms[0])], dim=-1)
         columns = torch.cat([right, torch.ones_like(norms[1]), norms[1]], dim=-1)
-        return (rows @ columns.mT).clamp_(min=0)
-    return torch.cdist(left, right, compute_mode="donot_use_mm_for_euclid_dist").square_()
+        return lambda i, j: (rows[..., i, :] @ columns[..., j, :].mT).clamp_(min=0)
+    mode = "donot_use_mm_for_euclid_dist"
+    return lambda i, j: torch.cdist(left[..., i, :], right[..., j, :], compute_mode=mode).square_()

@@ -2,18 +2,19 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import fft
+from scipy import fft, sparse
 
 from geokern.linalg import threads
-from geokern.linalg.factor import Factor
-from geokern.linalg.native import compiled, less, load, prefetch, store, times
+from geokern.linalg.blocks import LANES, block_of, lane_slices, products_for
 from geokern.linalg.spectrum import Spectrum
 
+if TYPE_CHECKING:
+    from geokern.linalg.factor import Factor
+
 _HIGHEST_DEGREE = 2**15
-_AHEAD = np.uint64(24)  # on a random graph, each entry's row has to come from main memory
 
 
 class RoughError(ValueError):
@@ -29,6 +30,7 @@ class Chebyshev:
 
     def __init__(self, spectrum: Spectrum, lowest: float, shift: float | None = None) -> None:
         self.spectrum, self.shift = spectrum, shift
+        self._products = products_for(spectrum.size)
         ends = self._warp(np.array([lowest, spectrum.highest]))
         self._centre, self._radius = ends.mean(), (ends[1] - ends[0]) / 2
 
@@ -71,28 +73,25 @@ class Chebyshev:
             count *= 4
 
     @cached_property
-    def _factor(self) -> Factor:
+    def _factor(self) -> "Factor":
         assert self.shift is not None
         return self.spectrum.factor(self.shift)
 
     @cached_property
-    def _arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        doubled = (self.spectrum.matrix - self._centre * self.spectrum.identity) * (
-            2 / self._radius
-        )
-        return doubled.indptr.astype(np.uint64), doubled.indices.astype(np.uint32), doubled.data
+    def _doubled(self) -> sparse.csr_array:
+        return (self.spectrum.matrix - self._centre * self.spectrum.identity) * (2 / self._radius)
 
     def prepare(self) -> None:
         """Do the shared work now, rather than in every thread."""
-        _ = self._arrays if self.shift is None else self._factor
+        _ = self._doubled if self.shift is None else self._factor
 
     def terms(self, block: np.ndarray, count: int) -> Iterator[np.ndarray]:
         """`T₀(X) block`, `T₁(X) block`, ...; each is overwritten two steps later."""
-        current, previous = threads.block_of(block), threads.block_of(block[:, :0])
+        current, previous = block_of(block), block_of(block[:, :0])
         yield current
         for degree in range(1, count):
             if self.shift is None:
-                _step(*self._arrays, current, previous)
+                self._products.recur(self._doubled, current, previous)
             else:
                 image = self._factor.solve(current) - self._centre * current
                 np.subtract(image * (2 / self._radius), previous, out=previous)
@@ -103,10 +102,10 @@ class Chebyshev:
 
     def sums(self, series: np.ndarray, block: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """These `rows` of each of the `series` `(m, terms)` times a block: `(m, rows, LANES)`."""
-        totals = threads.block_of(np.empty((len(series) * len(rows), 0)))
+        totals = block_of(np.empty((len(series) * len(rows), 0)))
         for weights, term in zip(series.T, self.terms(block, series.shape[1]), strict=True):
-            _accumulate(totals, weights.copy(), term, rows)
-        return totals.reshape(len(series), len(rows), threads.LANES)
+            self._products.accumulate(totals, weights.copy(), term, rows)
+        return totals.reshape(len(series), len(rows), LANES)
 
     def apply(self, series: np.ndarray, vectors: np.ndarray) -> np.ndarray:
         """One series times `vectors` `(n, m)`."""
@@ -117,7 +116,7 @@ class Chebyshev:
             result[:, columns] = total[:, : columns.stop - columns.start]
 
         self.prepare()
-        threads.each(apply_to, threads.lane_slices(vectors.shape[1]))
+        threads.each(apply_to, lane_slices(vectors.shape[1]))
         return result
 
 
@@ -169,44 +168,22 @@ def series_at(series: np.ndarray, x: np.ndarray) -> np.ndarray:
 
 
 def apply_filter(spectrum: Spectrum, function: Callable, vectors: np.ndarray) -> np.ndarray:
-    """`f(S) vectors`, to within 1e-8 of the largest `|f|`."""
+    """`f(S) vectors`, to within 1e-8 of the largest `|f|`.
+
+    On a small space, it raises `RoughError` if all the eigenpairs would cost less than the series.
+    """
 
     def functions(at: np.ndarray) -> np.ndarray:
         return np.broadcast_to(function(at), at.shape)[None]
 
     probes = np.append(0.0, np.geomspace(1e-12 * spectrum.typical, spectrum.highest, 400))
-    errors = [1e-8 * np.abs(functions(probes)).max()]
-    variable, series = cheapest_series(
-        spectrum, functions, errors, 0.0, 200 + 2000 // vectors.shape[1]
-    )
+    errors, count = [1e-8 * np.abs(functions(probes)).max()], max(vectors.shape[1], 1)
+    if not spectrum.is_small:
+        variable, series = cheapest_series(spectrum, functions, errors, 0.0, 200 + 2000 // count)
+        return variable.apply(series[0], vectors)
+    variable = Chebyshev(spectrum, 0.0)
+    most = spectrum.size**3 / 20 / variable.term_cost / max(count, LANES)
+    series = variable.coefficients(functions, errors, min(most, _HIGHEST_DEGREE))
+    if not errors[0] or not _is_faithful((variable, series), functions, errors, 0.0):
+        raise RoughError("the spectrum f is too narrow to apply as a filter")
     return variable.apply(series[0], vectors)
-
-
-@compiled
-def _step(
-    starts: np.ndarray,
-    links: np.ndarray,
-    values: np.ndarray,
-    current: np.ndarray,
-    previous: np.ndarray,
-) -> None:
-    """`previous ← matrix @ current − previous`."""
-    last = np.uint64(len(links) - 1)
-    for row in range(len(current)):
-        total = load(previous, row)
-        for entry in range(starts[row], starts[row + 1]):
-            prefetch(current, links[min(entry + _AHEAD, last)])
-            total = less(total, values[entry], load(current, links[entry]))
-        store(previous, row, times(-1.0, total))
-
-
-@compiled
-def _accumulate(
-    totals: np.ndarray, weights: np.ndarray, term: np.ndarray, rows: np.ndarray
-) -> None:
-    for i in range(len(rows)):
-        row = load(term, rows[i])
-        for j in range(len(weights)):
-            store(
-                totals, j * len(rows) + i, less(load(totals, j * len(rows) + i), -weights[j], row)
-            )

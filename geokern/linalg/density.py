@@ -7,6 +7,7 @@ from scipy import fft, optimize
 from scipy.sparse import linalg
 
 from geokern.linalg import threads
+from geokern.linalg.blocks import lane_slices
 from geokern.linalg.chebyshev import Chebyshev, series_at
 from geokern.linalg.eigen import lowest_eigenpairs
 from geokern.linalg.spectrum import SMALLEST, Density, Spectrum
@@ -137,4 +138,4 @@ def _moments_by_probes(variable: Chebyshev, lowest: float, count: int) -> np.nda
         dots = np.array([(np.vdot(term, term), np.vdot(term, after)) for term, after in terms])
         return (2 * dots - dots[0]).ravel()[:count]
 
-    return np.sum(threads.each(moments, threads.lane_slices(vectors.shape[1])), axis=0)
+    return np.sum(threads.each(moments, lane_slices(vectors.shape[1])), axis=0)

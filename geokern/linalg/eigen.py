@@ -6,9 +6,10 @@ import numpy as np
 from scipy import linalg, sparse
 
 from geokern import memory
+from geokern.linalg.blocks import SMALL_SPACE
 from geokern.linalg.clusters import canonicalise
 from geokern.linalg.slicing import LargeShifts, SmallShifts, sliced_pairs
-from geokern.linalg.spectrum import SMALL_SPACE, Spectrum
+from geokern.linalg.spectrum import Spectrum
 
 _TINY_PART = 700
 
@@ -74,7 +75,7 @@ def _by_parts(spectrum: Spectrum, count: int) -> Iterator[tuple[np.ndarray, Pair
 
 
 def _sparse_pairs(spectrum: Spectrum, count: int) -> Pairs:
-    if spectrum.size <= SMALL_SPACE:
+    if spectrum.is_small:
         return sliced_pairs(
             SmallShifts(spectrum.matrix), count, spectrum.part_count, spectrum.typical
         )

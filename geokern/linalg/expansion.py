@@ -12,6 +12,7 @@ from scipy import sparse
 
 from geokern import memory
 from geokern.linalg import threads
+from geokern.linalg.blocks import block_of, empty_blocks, lane_slices
 from geokern.linalg.chebyshev import Chebyshev, series_at
 from geokern.linalg.factor import Factor, Reach
 from geokern.linalg.spectrum import Spectrum
@@ -102,13 +103,13 @@ class Expansion(ABC):
         gather, scatter = self._ordered(left), self._ordered(right).T
 
         def apply_to(columns: slice) -> None:
-            block = self._filter(weights[1:], threads.block_of(scatter @ values[:, columns]))
+            block = self._filter(weights[1:], block_of(scatter @ values[:, columns]))
             result[:, columns] = (gather @ block)[:, : columns.stop - columns.start] + outer @ (
                 weights[0] * inner[:, columns]
             )
 
         self._prepare()
-        threads.each(apply_to, threads.lane_slices(values.shape[1]))
+        threads.each(apply_to, lane_slices(values.shape[1]))
         return result
 
     def _ordered(self, side: sparse.csr_array) -> sparse.csr_array:
@@ -163,7 +164,7 @@ class Resolvents(Expansion):
         return self._pattern.renumber(side)
 
     def _filter(self, weights: np.ndarray, block: np.ndarray) -> np.ndarray:
-        total, solved = threads.block_of(block[:, :0]), threads.empty_blocks(1, len(block))[0]
+        total, solved = block_of(block[:, :0]), empty_blocks(1, len(block))[0]
         for factor, weight in zip(self._kept, weights, strict=True):
             if weight:
                 np.multiply(block, weight, out=solved)
@@ -260,4 +261,4 @@ class Series(Expansion):
                 matrix[:, columns] += (gather @ own)[:, : columns.stop - columns.start]
 
         self._prepare()
-        threads.each(add, threads.lane_slices(right.shape[0]), "covariances")
+        threads.each(add, lane_slices(right.shape[0]), "covariances")

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from geokern import memory
 from geokern.linalg import halves, selected, supernodal, threads
+from geokern.linalg.blocks import block_of, empty_blocks, lane_slices
 from geokern.linalg.pattern import Entries, Pattern
 
 _REMEDY = "use a coarser space, or modes= with fewer eigenpairs"
@@ -39,7 +40,7 @@ class Factor:
             self.log_determinant = 2 * float(np.log(np.abs(pivots)).sum())
 
     def solve_block(self, block: np.ndarray, half: bool = False) -> None:
-        """Solve in place for a `threads.block_of` whose rows are in the pattern's order."""
+        """Solve in place for a `block_of` whose rows are in the pattern's order."""
         nodes = self.pattern.nodes
         if not half:
             supernodal.forward(nodes, self._panels, block, np.arange(len(self.pattern.above)))
@@ -50,12 +51,12 @@ class Factor:
         result, place = np.empty(values.shape), self.pattern.place
 
         def solve_columns(columns: slice) -> None:
-            block = threads.empty_blocks(1, len(place))[0]
+            block = empty_blocks(1, len(place))[0]
             supernodal.scatter(block, place, values, columns.start)
             self.solve_block(block, half)
             supernodal.gather(block, place, result, columns.start)
 
-        threads.each(solve_columns, threads.lane_slices(values.shape[1]))
+        threads.each(solve_columns, lane_slices(values.shape[1]))
         return result
 
     def inverse(self, wanted: sparse.coo_array) -> sparse.csr_array:
@@ -104,7 +105,7 @@ class Factor:
         halves.add_shuffled(result, scale, ordered, left.ranks, right.ranks)
 
     def _half(self, side: "Reach") -> np.ndarray:
-        block, rows = threads.block_of(np.empty((self.pattern.size, 0))), side.matrix
+        block, rows = block_of(np.empty((self.pattern.size, 0))), side.matrix
         indices = rows.indptr.astype(np.int64), rows.indices.astype(np.int64)
         return halves.forward_sparse(
             self.pattern.nodes, self._panels, *indices, rows.data, side.spans, block

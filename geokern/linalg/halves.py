@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from geokern.linalg.blocks import LANES
 from geokern.linalg.native import N, T, U, compiled, dgemm, dsyrk
 from geokern.linalg.native import unsigned as _u
 from geokern.linalg.supernodal import forward
 from geokern.linalg.symbolic import Supernodes, shape_of
-from geokern.linalg.threads import LANES
 
 
 @compiled

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import linalg
 
-from geokern.linalg.threads import LANES, block_of, empty_blocks, lane_slices
+from geokern.linalg.blocks import LANES, block_of, empty_blocks, lane_slices, products_for
 
 _DRIFT = 1e-4  # the loss of orthogonality that the next step may reach, by a pessimistic bound
 
@@ -17,19 +17,6 @@ class StalledError(Exception):
 def room_for(count: int) -> int:
     """The most basis vectors that the search for `count` eigenpairs may keep."""
     return (3 * count // LANES + 16) * LANES
-
-
-class PlainProducts:
-    """What `tall` computes, in NumPy, so that small spaces never wait for the compiler."""
-
-    @staticmethod
-    def overlaps(basis: np.ndarray, block: np.ndarray) -> np.ndarray:
-        return basis.mT @ block
-
-    @staticmethod
-    def subtract(block: np.ndarray, basis: np.ndarray, weights: np.ndarray) -> None:
-        for vectors, own in zip(basis, weights, strict=True):
-            block -= vectors @ own
 
 
 class Lanczos:
@@ -44,10 +31,9 @@ class Lanczos:
         solve: Callable,
         size: int,
         room: int,
-        products: type[PlainProducts],
         random: np.random.Generator,
     ) -> None:
-        self._solve, self._products, self._random = solve, products, random
+        self._solve, self._products, self._random = solve, products_for(size), random
         self._basis, self._used = empty_blocks(room // LANES + 1, size), 0
         self._projected = np.zeros((room + LANES, room + LANES))
         self._spare, self._sketch, self._largest = (
@@ -66,7 +52,7 @@ class Lanczos:
         """`count` pairs `(λ − σ, x)` with `λ − σ` in `window`, and residuals below `tolerance`.
 
         With `(S − σ)⁻¹ y = θy + r` for a Ritz pair, `x = y + r/θ` has the residual `|r|/θ²` in `S`,
-        at no further solve. This takes a basis of about `3 count` vectors.
+        at no further solve. This takes a basis of about `3 count` vectors. The `x` come in blocks.
         """
         room, end = len(self._projected) - LANES, 0
         goal = int(2.3 * count) + 7 * LANES
@@ -82,8 +68,7 @@ class Lanczos:
             missing = count - int((errors[best] < 1).sum())
             if not missing:
                 best = best[np.argsort(1 / gains[best])]
-                blocks = self._combine(np.vstack([mixtures, leaks])[:, best])
-                return 1 / gains[best], np.hstack(blocks)[:, :count]
+                return 1 / gains[best], self._combine(np.vstack([mixtures, leaks])[:, best])
             goal = end + 2 * missing  # it takes two new vectors or more to settle a pair
         raise StalledError
 

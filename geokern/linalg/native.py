@@ -10,7 +10,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import get_cython_function_address, models, register_model
 
-from geokern.linalg.threads import LANES
+from geokern.linalg.blocks import LANES
 
 # numba's own type hints do not describe how compiled code calls these.
 intrinsic: Any = numba.extending.intrinsic

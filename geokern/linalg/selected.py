@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from geokern.linalg.blocks import LANES
 from geokern.linalg.native import compiled, inlined, load, store, times, zero
 from geokern.linalg.native import unsigned as _u
 from geokern.linalg.supernodal import substitute
 from geokern.linalg.symbolic import WIDEST, Supernodes, find_row, shape_of
 from geokern.linalg.tall import subtract_rows
-from geokern.linalg.threads import LANES
 
 
 @compiled

@@ -12,7 +12,8 @@ from scipy.sparse import linalg
 
 from geokern import memory
 from geokern.linalg import threads
-from geokern.linalg.lanczos import Lanczos, PlainProducts, StalledError, room_for
+from geokern.linalg.blocks import LANES, block_of, lane_slices
+from geokern.linalg.lanczos import Lanczos, StalledError, room_for
 from geokern.progress import progress
 
 _SLICE = 105
@@ -23,8 +24,6 @@ _OFF_CENTRE = 0.5 + 1e-3 * np.pi  # graphs have eigenvalues at round numbers
 
 class SmallShifts:
     """Shifted factors by SuperLU, so that small spaces never wait for the compiler."""
-
-    products = PlainProducts
 
     def __init__(self, matrix: sparse.csr_array) -> None:
         self.matrix, self.place = matrix, np.arange(matrix.shape[0])
@@ -48,12 +47,6 @@ class LargeShifts:
     def __init__(self, matrix: sparse.csr_array, pattern: Any, entries: list) -> None:
         self.matrix, self.place, self._pattern = pattern.reorder(matrix), pattern.place, pattern
         self._entries = entries
-
-    @property
-    def products(self) -> Any:
-        from geokern.linalg import tall
-
-        return tall
 
     def factor(self, shift: float) -> Any:
         from geokern.linalg.factor import Factor
@@ -170,7 +163,7 @@ def _solve(shifts: Shifts, piece: Slice, depth: int = 0) -> Iterator[tuple[np.nd
         pending = piece.cut(shifts, 4)
         while pending:
             finer = pending.pop(0)
-            if finer.stop - finer.first > threads.LANES and not finer.is_narrow:
+            if finer.stop - finer.first > LANES and not finer.is_narrow:
                 pending[:0] = finer.cut(shifts, 4)
             else:
                 yield from _solve(shifts, finer, depth + 1)
@@ -181,11 +174,11 @@ def _by_lanczos(
 ) -> tuple[np.ndarray, np.ndarray]:
     count, tolerance = piece.stop - piece.first, _RESIDUAL * piece.high
     shift = piece.low + _OFF_CENTRE * (piece.high - piece.low)
-    solve = shifts.factor(-shift).solve_block
-    lanczos = Lanczos(solve, len(shifts.place), room_for(count), shifts.products, random)
-    offsets, vectors = lanczos.nearest_pairs(
-        (piece.low - shift, piece.high - shift), count, tolerance
-    )
+    solve, window = shifts.factor(-shift).solve_block, (piece.low - shift, piece.high - shift)
+    lanczos = Lanczos(solve, len(shifts.place), room_for(count), random)
+    offsets, blocks = lanczos.nearest_pairs(window, count, tolerance)
+    del lanczos, solve  # the copies that follow need their memory
+    vectors = np.hstack(blocks)[:, :count]
     _verify(shifts.matrix, shift + offsets, vectors, tolerance, random)
     return shift + offsets, vectors
 
@@ -199,13 +192,11 @@ def _by_inverse_iteration(
     the solved residual, whose error shrinks with it.
     """
     count, factor = piece.stop - piece.first, shifts.factor(-piece.low)
-    vectors = random.standard_normal(
-        (len(shifts.place), (count // threads.LANES + 2) * threads.LANES)
-    )
+    vectors = random.standard_normal((len(shifts.place), (count // LANES + 2) * LANES))
     corrections, vectors = -vectors, np.zeros_like(vectors)
     for _ in range(30):
-        for columns in threads.lane_slices(vectors.shape[1]):
-            factor.solve_block(block := threads.block_of(corrections[:, columns]))
+        for columns in lane_slices(vectors.shape[1]):
+            factor.solve_block(block := block_of(corrections[:, columns]))
             vectors[:, columns] -= block
         basis = np.linalg.qr(vectors)[0]
         values, rotation = np.linalg.eigh(basis.T @ (shifts.matrix @ basis))

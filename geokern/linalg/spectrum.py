@@ -8,13 +8,11 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from geokern import memory
+from geokern.linalg.blocks import SMALL_SPACE
 
 if TYPE_CHECKING:
     from geokern.linalg.factor import Factor
     from geokern.linalg.pattern import Entries, Pattern
-
-SMALL_SPACE = 4000
-"""Up to this many points nothing is compiled, and a whole sum uses every eigenpair."""
 
 SMALLEST = 1e-11
 """Of a typical eigenvalue: with a smaller shift, a factor is singular to rounding."""
@@ -59,6 +57,10 @@ class Spectrum:
         null /= np.sqrt(np.bincount(self.parts, null**2))[self.parts]
         entries = null, self.parts, np.arange(self.size + 1)
         self.nulls = sparse.csr_array(entries, shape=(self.size, self.part_count))
+
+    @property
+    def is_small(self) -> bool:
+        return self.size <= SMALL_SPACE
 
     @cached_property
     def typical(self) -> float:
@@ -133,7 +135,7 @@ class Spectrum:
     @cached_property
     def density(self) -> Density:
         """The eigenvalues themselves on a small space, and an estimate on a large one."""
-        if self.size > SMALL_SPACE:
+        if not self.is_small:
             from geokern.linalg.density import estimate_density
 
             return estimate_density(self)
@@ -145,7 +147,7 @@ class Spectrum:
     @cached_property
     def fine_density(self) -> Density:
         """A costlier estimate, which also sums spectra with peaks. Some counts may be negative."""
-        if self.size <= SMALL_SPACE:
+        if self.is_small:
             return self.density
         from geokern.linalg.density import refine_density
 

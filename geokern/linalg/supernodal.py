@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from geokern.linalg.blocks import LANES
 from geokern.linalg.native import compiled, inlined, less, load, store, times, zero
 from geokern.linalg.native import unsigned as _u
 from geokern.linalg.symbolic import WIDEST, Supernodes, shape_of
-from geokern.linalg.threads import LANES
 
 
 @compiled

@@ -1,12 +1,14 @@
 """Products of tall blocks of vectors. BLAS would spend as long packing them as multiplying."""
 
 import numpy as np
+from scipy import sparse
 
-from geokern.linalg.native import compiled, inlined, less, load, store
+from geokern.linalg.blocks import LANES
+from geokern.linalg.native import compiled, inlined, less, load, prefetch, store, times
 from geokern.linalg.native import unsigned as _u
-from geokern.linalg.threads import LANES
 
 _STRIP = 96  # rows of a block that stay in the first cache
+_AHEAD = _u(24)  # on a random graph, each entry's row has to come from main memory
 
 
 @inlined
@@ -54,3 +56,35 @@ def subtract(block: np.ndarray, basis: np.ndarray, weights: np.ndarray) -> None:
         for b in range(len(basis)):
             flat = basis[b].reshape(-1)
             subtract_rows(block, strip, weights[b], range(LANES), flat, top * LANES, LANES, 1)
+
+
+def recur(matrix: sparse.csr_array, current: np.ndarray, previous: np.ndarray) -> None:
+    """`previous ← matrix @ current − previous`."""
+    _recur(matrix.indptr, matrix.indices, matrix.data, current, previous)
+
+
+@compiled
+def _recur(
+    starts: np.ndarray,
+    links: np.ndarray,
+    values: np.ndarray,
+    current: np.ndarray,
+    previous: np.ndarray,
+) -> None:
+    last = _u(len(links) - 1)
+    for row in range(len(current)):
+        total = load(previous, row)
+        for entry in range(_u(starts[row]), _u(starts[row + 1])):
+            prefetch(current, links[min(entry + _AHEAD, last)])
+            total = less(total, values[entry], load(current, links[entry]))
+        store(previous, row, times(-1.0, total))
+
+
+@compiled
+def accumulate(totals: np.ndarray, weights: np.ndarray, term: np.ndarray, rows: np.ndarray) -> None:
+    """Add `weight · term[rows]` to the part of `totals` that each weight has."""
+    for i in range(len(rows)):
+        row = load(term, rows[i])
+        for j in range(len(weights)):
+            at = j * len(rows) + i
+            store(totals, at, less(load(totals, at), -weights[j], row))

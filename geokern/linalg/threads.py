@@ -7,14 +7,10 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 
 import joblib
-import numpy as np
 import scipy.linalg  # noqa: F401 - loads SciPy's BLAS, so that the controller finds it
 from threadpoolctl import ThreadpoolController
 
 from geokern.progress import progress
-
-LANES = 16
-"""The number of vectors that sparse products and solves work on at once."""
 
 _local = threading.local()
 
@@ -64,22 +60,3 @@ def each(function: Callable, items: Iterable, label: str | None = None) -> list:
             return collect(pool.map(function, items))
         finally:
             pool.shutdown(cancel_futures=True)
-
-
-def lane_slices(columns: int) -> list[slice]:
-    """The columns of a matrix in groups of at most `LANES`."""
-    return [slice(first, min(first + LANES, columns)) for first in range(0, columns, LANES)]
-
-
-def empty_blocks(count: int, size: int) -> np.ndarray:
-    """An array `(count, size, LANES)` that is aligned to cache lines."""
-    spare = np.empty(count * size * LANES + 8)
-    return spare[-spare.ctypes.data // 8 % 8 :][: len(spare) - 8].reshape(count, size, LANES)
-
-
-def block_of(columns: np.ndarray) -> np.ndarray:
-    """A fresh block `(n, LANES)` of these columns and then zeros."""
-    block = empty_blocks(1, len(columns))[0]
-    block[:, : columns.shape[1]] = columns
-    block[:, columns.shape[1] :] = 0
-    return block

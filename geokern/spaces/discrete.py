@@ -10,8 +10,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
+from geokern.linalg.chebyshev import apply_filter
 from geokern.linalg.eigen import lowest_eigenpairs
-from geokern.linalg.spectrum import SMALL_SPACE, Spectrum
+from geokern.linalg.spectrum import Spectrum
 from geokern.spaces import numbers
 from geokern.spaces.base import Eigenpairs, Space
 from geokern.spaces.cache import cached_eigenpairs
@@ -152,21 +153,21 @@ class DiscreteSpace(Space):
         spreading = self.interpolation(self.everywhere())
         averaging = sparse.diags_array(1 / spreading.sum(axis=0)) @ spreading.T
         rows = averaging @ values[used].reshape(used.sum(), -1)
-        if self.mode_count <= SMALL_SPACE:
-            pairs = self.eigenpairs(self.mode_count)
-            gains = numbers.real_array(f(pairs.values.copy()), "f(λ)").reshape(-1, 1)
-            rows = pairs.rows @ (gains * (pairs.rows.T @ (self._laplacian[1][:, None] * rows)))
-        else:
-            from geokern.linalg.chebyshev import apply_filter
-
-            root = self.spectrum.root_mass[:, None]
-            rows = (
-                apply_filter(
-                    self.spectrum, lambda at: numbers.real_array(f(at), "f(λ)"), root * rows
-                )
-                / root
-            )
+        rows = self._filtered(lambda at: numbers.real_array(f(at), "f(λ)"), rows)
         return self.spread(spreading @ rows).reshape(values.shape)
+
+    def _filtered(self, f: Callable[[np.ndarray], np.ndarray], rows: np.ndarray) -> np.ndarray:
+        """By a series; or on a small space, by every eigenpair where a series will not do."""
+        root = self.spectrum.root_mass[:, None]
+        try:
+            with np.errstate(invalid="ignore"):
+                return apply_filter(self.spectrum, f, root * rows) / root
+        except ValueError:  # f is rough, or is defined only at the eigenvalues
+            if not self.spectrum.is_small:
+                raise
+        pairs = self.eigenpairs(self.mode_count)
+        gains = f(pairs.values.copy()).reshape(-1, 1)
+        return pairs.rows @ (gains * (pairs.rows.T @ (root**2 * rows)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,6 +24,19 @@ def test_matern_matches_scikit_learn(nu, lengthscale):
     same(gk.Matern(SPACE, nu, lengthscale, 1.7), 1.7 * sk.Matern(lengthscale, nu=nu))
 
 
+@pytest.mark.parametrize("nu", [0.5, 2.5, np.inf])
+def test_large_matrices_and_their_gradients_match_scikit_learn(nu):
+    x, y = np.random.default_rng(1).uniform(-2, 2, (2, 1030, 3))
+    ours, theirs = gk.Matern(SPACE, nu, 0.7, 1.7), 1.7 * sk.Matern(0.7, nu=nu)
+    same(ours, theirs, x, y)
+    weights = np.random.default_rng(2).random((500, 500))
+    slopes = torch.autograd.grad(
+        (ours(x[:500]) * torch.tensor(weights)).sum(), [*ours.parameters()]
+    )
+    expected = np.tensordot(weights, theirs(x[:500], eval_gradient=True)[1])
+    np.testing.assert_allclose(torch.stack(slopes), expected, rtol=1e-9)
+
+
 def test_the_others_and_their_algebra_match_scikit_learn():
     same(gk.Heat(SPACE, SCALES), sk.RBF(SCALES))
     same(gk.Periodic(LINE, 1.3, 0.8), sk.ExpSineSquared(0.8, 1.3), X[:, :1], Y[:, :1])

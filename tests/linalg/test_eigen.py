@@ -93,11 +93,19 @@ def test_the_basis_of_a_repeated_eigenvalue_does_not_depend_on_the_method():
     np.testing.assert_allclose(sliced, dense[:, :60], atol=1e-6)
 
 
-def test_slices_give_the_same_vectors_in_worker_processes():
-    here = gk.Graph(grid_graph(70, 70)).eigenpairs(200).vectors
-    with joblib.parallel_config(backend="loky"):
-        there = gk.Graph(grid_graph(70, 70)).eigenpairs(200).vectors
-    np.testing.assert_allclose(there, here, atol=1e-10)
+def test_slices_give_the_same_pairs_on_a_dask_cluster():
+    from distributed import Client
+
+    here = gk.Graph(grid_graph(70, 70)).eigenpairs(200)
+    with (
+        Client(n_workers=2, threads_per_worker=1, dashboard_address=None) as client,
+        joblib.parallel_config(backend="dask"),
+    ):
+        there = gk.Graph(grid_graph(70, 70)).eigenpairs(200)
+        loaded = client.run(lambda: "geokern.linalg.tall" in sys.modules)
+    assert any(loaded.values()), "no worker solved a slice"
+    np.testing.assert_allclose(there.values, here.values, atol=1e-12)
+    np.testing.assert_allclose(there.vectors, here.vectors, atol=1e-10)
 
 
 def test_another_process_with_one_thread_gets_the_same_vectors_and_paths(tmp_path):

@@ -10,6 +10,7 @@ from torch import Tensor
 from geokern import memory
 from geokern.kernels import SpectralKernel
 from geokern.kernels.filtered import RELATIVE_ERROR, FilteredSum
+from geokern.linalg.chebyshev import RoughError
 from geokern.models.solvers.contract import FLOPS, Offer, Problem, Solver, UnstableError
 from geokern.models.solvers.dense import DenseSolver
 from geokern.models.solvers.tolerance import resolution, whole_sums
@@ -54,8 +55,6 @@ class FilterSolver(DenseSolver):
 
     def _prepare(self, leaf: SpectralKernel, filtered: FilteredSum) -> None:
         """Choose the leaf's functions, or hand the job to the modes if none are accurate enough."""
-        from geokern.linalg.chebyshev import RoughError
-
         try:
             self.reach = min(self.reach, filtered.prepare(leaf, _reach(self.problem)))
         except RoughError as error:
