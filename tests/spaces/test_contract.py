@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse
 
 import geokern as gk
-from tests.extensions import box
+from tests.extensions import Volume, box
 from tests.reference import all_eigenpairs
 from tests.shapes import grid_graph, grid_mesh, icosphere, uneven_sphere
 
@@ -21,6 +21,12 @@ def untidy_mesh():
     return gk.Mesh(np.vstack([vertices, [9, 9, 9], 2 * vertices + 3, vertices[0]]), faces)
 
 
+def hollow_box():
+    """Without the tetrahedra around one inner vertex, which is then unused."""
+    solid = box(4, 5, 6)
+    return Volume(solid.vertices, solid.tetrahedra[(solid.tetrahedra != 44).all(axis=1)])
+
+
 SPACES = {
     "mesh": lambda: gk.Mesh(*uneven_sphere(2)),
     "untidy mesh": untidy_mesh,
@@ -28,6 +34,7 @@ SPACES = {
     "normalized graph": lambda: gk.Graph(grid_graph(5, 7), normalized=True),
     "point cloud": lambda: gk.PointCloud(icosphere(2)[0][[*range(162), 7]]),
     "new space": lambda: box(4, 5, 6),
+    "new space with a hole": hollow_box,
 }
 
 
