@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from geokern.kernels import Kernel, Product, Sum, View
+from geokern.kernels import Kernel
 from geokern.plot.canvas import Canvas
 from geokern.plot.colors import span
 from geokern.plot.grids import Line, Plane, Scattered
@@ -42,26 +42,6 @@ def canvas_for(
     raise ValueError(
         f"space is a {type(space).__name__}; give a Mesh, Graph, PointCloud or Euclidean"
     )
-
-
-def without_columns(kernel: Any) -> Any:
-    """`kernel` as a function of plain points, if all its parts read the same columns."""
-    if not isinstance(kernel, Kernel) or kernel.space is not None:
-        return kernel
-    readings = set()
-
-    def strip(part: Kernel, columns: tuple) -> Kernel:
-        if isinstance(part, View):
-            own = () if part.columns is None else (tuple(part.columns),)
-            return View(strip(part[0], columns + own), factor=part.factor)
-        if isinstance(part, Sum | Product):
-            return type(part)(*(strip(each, columns) for each in part.parts))
-        if part.width:
-            readings.add(columns)
-        return part
-
-    bare = strip(kernel, ())
-    return bare if len(readings) == 1 else kernel
 
 
 def space_of(kernel: Any) -> Space:

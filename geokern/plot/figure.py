@@ -2,12 +2,14 @@
 
 import html
 import json
+import re
 import secrets
 from collections.abc import Iterator
 from typing import Any
 
 import plotly.graph_objects as go
 import plotly.io as pio
+from plotly.offline import get_plotlyjs
 
 from geokern.io import atomic
 
@@ -74,6 +76,9 @@ class Figure(go.Figure):
             defaults["default_height"] = f"max({0.7 * height:.0f}px, {fitted})"
         store = _Store(figure)
         scripts = _with_camera(post_script)
+        if options.get("include_plotlyjs", True) is True:
+            # plotly would copy its megabytes at each step of building the page.
+            options["include_plotlyjs"] = f"{store.name}.js"
         page = store.fill(pio.to_html(figure, post_script=scripts, **defaults | options))
         return page if whole else ['<div style="container-type: inline-size">', *page, "</div>"]
 
@@ -129,10 +134,14 @@ class _Store:
                 trace[key] = f"{self.name}{self.numbers.setdefault(text, len(self.numbers))}"
 
     def fill(self, page: str) -> list[str]:
-        """Turn an array's first mention into an assignment, and the others into its name."""
+        """The page in pieces, with plotly.js in place of a script named after this store.
+
+        An array's first mention becomes an assignment, and the others its name.
+        """
         unwritten = {str(number): text for text, number in self.numbers.items()}
-        opening, *mentions = page.split(f'"{self.name}')
-        pieces = [opening]
+        *head, body = re.split(f'<script[^>]* src="{self.name}.js"[^>]*>', page)
+        opening, *mentions = body.split(f'"{self.name}')
+        pieces = [*head, "<script>", get_plotlyjs(), opening] if head else [opening]
         for mention in mentions:
             number, _, rest = mention.partition('"')
             variable, text = f"window.{self.name}{number}", unwritten.pop(number, None)

@@ -1,6 +1,5 @@
 """Pictures of what a fitted model believes."""
 
-import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,7 +13,6 @@ from geokern.plot import colors
 from geokern.plot.canvas import Canvas, hover, scatter
 from geokern.plot.classifiers import class_panels
 from geokern.plot.colors import INK, LINES, Scale
-from geokern.plot.drawing import without_columns
 from geokern.plot.figure import Figure, label, plain
 from geokern.plot.grids import Line, Plane
 from geokern.plot.panels import Panel, Trace, arrange
@@ -56,8 +54,7 @@ def posterior(
         dim: Lay a graph out in 2 or 3 dimensions. By default its positions are used.
         bounds: The part of Euclidean space to draw; by default its own, or around the data.
     """
-    gp = _on_plain_points(fitted(gp))
-    shown = slice_of(gp, at, dim, bounds)
+    shown = slice_of(fitted(gp), at, dim, bounds)
     canvas = shown.canvas
     if prediction is None:
         prediction = gp.predict(shown.x)
@@ -88,14 +85,6 @@ def fitted(gp: Any) -> Model:
         raise ValueError(f"gp is a {type(gp).__name__}; give a fitted model, such as an ExactGP")
     if not gp.is_fitted:
         raise ValueError(f"gp is {gp!r}; call fit(x, y) first")
-    return gp
-
-
-def _on_plain_points(gp: Model) -> Model:
-    """The same fit, asked at points of its space although its kernel reads named columns."""
-    if (kernel := without_columns(gp.kernel)) is not gp.kernel:
-        gp = copy.copy(gp)
-        gp.kernel = kernel
     return gp
 
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from geokern.kernels import Kernel
+from geokern.kernels import Kernel, Product, Sum, View
 from geokern.models.base import to_numpy
 from geokern.plot import colors
 from geokern.plot.canvas import Canvas
 from geokern.plot.colors import LINES, Scale
-from geokern.plot.drawing import canvas_for, space_of, without_columns
+from geokern.plot.drawing import canvas_for, space_of
 from geokern.plot.figure import Figure, plain
 from geokern.plot.grids import Line
 from geokern.plot.panels import Panel, arrange
@@ -127,10 +127,30 @@ def eigenfunctions(
 
 def _named(kernel: Any) -> dict[str, Kernel]:
     if not isinstance(kernel, Mapping):
-        return {"": without_columns(kernel)}
+        return {"": _without_columns(kernel)}
     if not kernel:
         raise ValueError("kernel is an empty dict; give at least one kernel")
-    return {plain(name): without_columns(each) for name, each in kernel.items()}
+    return {plain(name): _without_columns(each) for name, each in kernel.items()}
+
+
+def _without_columns(kernel: Any) -> Any:
+    """`kernel` as a function of plain points, if all its parts read the same columns."""
+    if not isinstance(kernel, Kernel) or kernel.space is not None:
+        return kernel
+    readings = set()
+
+    def strip(part: Kernel, columns: tuple) -> Kernel:
+        if isinstance(part, View):
+            own = () if part.columns is None else (tuple(part.columns),)
+            return View(strip(part[0], columns + own), factor=part.factor)
+        if isinstance(part, Sum | Product):
+            return type(part)(*(strip(each, columns) for each in part.parts))
+        if part.width:
+            readings.add(columns)
+        return part
+
+    bare = strip(kernel, ())
+    return bare if len(readings) == 1 else kernel
 
 
 def _canvas(kernel: Kernel, dim: int | None, bounds: Any, centre: Any = None) -> Canvas:

@@ -118,7 +118,7 @@ def _table(space: Space, canvas: Canvas, columns: tuple) -> dict[Any, Any]:
     if isinstance(space, Graph):
         return {columns[0]: space.nodes}
     if not isinstance(space, DiscreteSpace):
-        return dict(zip(columns, canvas.x.T, strict=True))
+        return dict(zip(columns, canvas.x.T if columns[1:] else [canvas.x], strict=True))
     used = np.flatnonzero(space.point_of_vertex >= 0)
     if isinstance(space, Mesh) and len(columns) == 3:
         return dict(zip(columns, space.vertices[used].T, strict=True))

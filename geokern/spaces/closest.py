@@ -10,7 +10,7 @@ from scipy.spatial import cKDTree
 from geokern.io.positions import diagonal
 from geokern.spaces.numbers import refuse
 
-_BRANCHES = 8
+_BRANCHES = 4
 _POSITIONS = 8192  # to a task
 _PAIRS = 32768  # to a step, which bounds the memory
 _SLACK = 1e-6  # boxes are float32 in a unit cube, and rounding must not prune the answer

@@ -54,3 +54,13 @@ def test_unused_vertices_are_left_out_of_a_slice():
 def test_a_slice_must_name_columns_and_leave_a_space(traffic, at):
     with pytest.raises(ValueError, match="at is"):
         gk.plot.posterior(traffic, at=at)
+
+
+@pytest.mark.parametrize("columns", ["place", ["east", "north"]])
+def test_a_plane_in_named_columns_is_drawn_like_a_plain_one(columns):
+    x = np.random.default_rng(0).random((9, 2))
+    kernel, table = gk.Matern(gk.Euclidean(2)), {"place": x, "east": x[:, 0], "north": x[:, 1]}
+    plain = gk.ExactGP(kernel).fit(x, x[:, 0], optimize=False)
+    by_name = gk.ExactGP(kernel.on(columns)).fit(table, x[:, 0], optimize=False)
+    first, second = (traces(gk.plot.posterior(gp), "contour")[0].z for gp in (plain, by_name))
+    np.testing.assert_allclose(first, second, atol=1e-6)
