@@ -109,7 +109,6 @@ def test_a_failed_filter_leaves_the_settings():
         graph.filter(lambda at: 1.0 * (at < 1), np.arange(len(graph)))
 
 
-@pytest.mark.xfail(reason="the second fit restores the first one's limit")
 def test_two_fits_at_once_leave_the_settings():
     """The second begins while the first is searching, and outlasts it."""
     first_in, second_in, first_out = (threading.Event() for _ in range(3))
@@ -131,9 +130,7 @@ def test_two_fits_at_once_leave_the_settings():
 
 
 @pytest.mark.parametrize("job", JOBS)
-def test_a_limit_of_one_thread_is_kept(job, request):
-    if job == "closest points":
-        request.applymarker(pytest.mark.xfail(reason="the search takes every core"))
+def test_a_limit_of_one_thread_is_kept(job):
     with threadpool_limits(1):
         assert not threads_used(JOBS[job])
 

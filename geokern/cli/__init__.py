@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 
-from geokern.cli.messages import in_options, note
+from geokern.cli.messages import note
 from geokern.cli.parser import build_parser
 
 __all__ = ["main"]
@@ -44,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _cause(error: Exception) -> str:
     if isinstance(error, ValueError | OSError):
-        return in_options(str(error))
+        return str(error)
     if isinstance(error, MemoryError) or "allocate memory" in str(error):
         return f"the job is too large for the free memory. {error}"
     return f"{type(error).__name__}: {error} (set GEOKERN_TRACEBACK=1 to see where)"

@@ -1,30 +1,9 @@
 """Text for the terminal."""
 
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TextIO
-
-# The library's remedies name Python keywords, which a user of the command cannot pass.
-_OPTIONS = {
-    r"\bweight=None\b": "--unweighted",
-    r"\b(weight|value|method)=(?=['\"])|\b(modes)=(?=\d+ )": r"--\1\2 ",
-    r"\b(weight|modes)=(?=[ )]|$)": r"--\1",
-    r"name one, or None$": "name one, or pass --unweighted",
-    r"load it as a PointCloud": "pass --kind points",
-    r"make the Mesh with a larger max_distance": "pass a larger --max-distance",
-}
-
-
-def in_options(message: str) -> str:
-    """
-    >>> in_options("weight='length' is absent; pass weight= with a name, or weight=None")
-    "--weight 'length' is absent; pass --weight with a name, or --unweighted"
-    """
-    for keyword, option in _OPTIONS.items():
-        message = re.sub(keyword, option, message)
-    return message
 
 
 @contextmanager

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 DEFAULT_WEIGHT = "weight"
+_IGNORE = "read the graph unweighted (weight=None)"
 _SAME_WEIGHT = 1e-6  # relative; allows for weights that passed through float32
 
 
@@ -44,7 +45,7 @@ def assemble(
         raise ValueError(
             (f"{place(edge)}: " if place else "")
             + f"the edge {nodes[sources[edge]]!r} to {nodes[targets[edge]]!r} has weight "
-            f"{values[edge]}; weights must be finite and not negative (weight=None ignores them)"
+            f"{values[edge]}; weights must be finite and not negative, or {_IGNORE}"
         )
     index = np.int32 if max(len(nodes), 2 * len(values)) < 2**31 else np.int64
     ends = sources.astype(index), targets.astype(index)
@@ -58,7 +59,7 @@ def assemble(
             raise ValueError(
                 f"the weights are not symmetric: {nodes[one]!r} to {nodes[other]!r} has "
                 f"{forward[one, other]:.7g} and the way back {forward[other, one]:.7g}; give both "
-                "directions one weight, for instance (A + A.T) / 2, or pass weight=None"
+                f"directions one weight, for instance (A + A.T) / 2, or {_IGNORE}"
             )
     return forward.maximum(backward)
 
@@ -105,7 +106,9 @@ def from_attributes(
                 f"the edge {source!r} to {target!r} has {weight} {value!r}, which is not a number"
             ) from None
     if ends and not is_weighted and weight not in (None, DEFAULT_WEIGHT):
-        raise ValueError(f"weight={weight!r} is not an attribute of any edge; name one, or None")
+        raise ValueError(
+            f"weight={weight!r} is not an attribute of any edge; name one, or {_IGNORE}"
+        )
     sources, targets = np.array(ends, np.int64).reshape(-1, 2).T
     adjacency = assemble(labels, sources, targets, np.array(values) if is_weighted else None)
     positions = _positions(list(nodes.values()))
@@ -125,8 +128,8 @@ def from_networkx(graph: Any, weight: str | None = DEFAULT_WEIGHT) -> GraphData:
 def unnamed_weight(candidates: str) -> ValueError:
     """The refusal of a file with numbers on its edges that may or may not be weights."""
     return ValueError(
-        f"its edges have numbers under {candidates} and none named 'weight'; pass weight= with the "
-        "name of the affinities (larger is closer, so not lengths), or weight=None to ignore them"
+        f"its edges have numbers under {candidates} and none named 'weight'; set weight to the "
+        f"name of the affinities (larger is closer, so not lengths), or {_IGNORE}"
     )
 
 

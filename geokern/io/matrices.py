@@ -80,7 +80,7 @@ def _graph(
     if weight is None:
         weights = (weights != 0).astype(np.float64)
     elif weight != DEFAULT_WEIGHT:
-        raise ValueError(f"weight={weight!r} names nothing in a matrix; leave it out, or pass None")
+        raise ValueError(f"weight={weight!r} names nothing in a matrix; leave it out")
     nodes = list(range(size))
     place = None if lines is None else lambda entry: f"line {lines[entry]}"
     return GraphData(assemble(nodes, ends[0], ends[1], weights, place), nodes, None)

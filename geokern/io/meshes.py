@@ -44,9 +44,7 @@ def read_mesh(path: FilePath) -> tuple[np.ndarray, np.ndarray]:
         vertices, corners, sizes = reader(file)
         vertices = _checked_vertices(vertices)
         if not len(sizes):
-            raise ValueError(
-                "has no faces; load it as a PointCloud if it is one, or else it is cut off"
-            )
+            raise ValueError("has no faces; unless it is cut off, read it as points (a PointCloud)")
         return vertices, triangulate(vertices, _checked_corners(corners, sizes, vertices), sizes)
 
 

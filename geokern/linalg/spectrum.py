@@ -115,9 +115,10 @@ class Spectrum:
                 powers.append(powers[-1] @ self.matrix)
                 links = links + abs(powers[-1])  # an entry of the highest power may cancel
             pattern = self.pattern if degree == 1 else self._pattern_of(links)
-            self._powers[degree] = None
-            if pattern is not None:
-                self._powers[degree] = pattern, [pattern.entries(power) for power in powers]
+            # Stored in one step, as other threads may be asking too.
+            self._powers[degree] = (
+                None if pattern is None else (pattern, [pattern.entries(each) for each in powers])
+            )
         return self._powers[degree]
 
     def factor(self, shift: float) -> "Factor":

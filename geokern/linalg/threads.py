@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from functools import cache
 
 import joblib
@@ -13,6 +13,7 @@ from threadpoolctl import ThreadpoolController
 from geokern.progress import progress
 
 _local = threading.local()
+_limiting = threading.Lock()
 
 
 @cache
@@ -29,9 +30,18 @@ def count() -> int:
     )
 
 
-def quiet_blas() -> AbstractContextManager:
+@contextmanager
+def quiet_blas() -> Iterator[None]:
     """Keep NumPy's and SciPy's BLAS on one thread, as its idle threads spin against torch's."""
-    return _blas().limit(limits=1)
+    # The setting is the whole process's, so a second caller would take our limit for the user's.
+    if not _limiting.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _blas().limit(limits=1):
+            yield
+    finally:
+        _limiting.release()
 
 
 @contextmanager

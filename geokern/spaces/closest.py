@@ -1,13 +1,12 @@
 """The closest point of a triangle mesh to each of many positions."""
 
-import os
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
-from scipy.spatial import cKDTree
+import scipy
 
 from geokern.io.positions import diagonal
+from geokern.linalg import threads
 from geokern.spaces.numbers import refuse
 
 _BRANCHES = 4
@@ -51,9 +50,7 @@ class TriangleTree:
         # Neighbouring positions visit the same boxes, which then stay in the cache.
         order = _kd_tree(unit).indices
         tasks = np.array_split(unit.take(order, axis=0), len(unit) // _POSITIONS + 1)
-        search = partial(self._search, reach=reach / self._size)
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            found = list((pool.map if tasks[1:] else map)(search, tasks))
+        found = threads.each(partial(self._search, reach=reach / self._size), tasks)
         rank = np.empty_like(order)
         rank[order] = np.arange(len(order))
         triangle, weights, distance = (
@@ -91,8 +88,8 @@ class TriangleTree:
         return _closest_in_triangle(positions - a, b - a, c - a)
 
 
-def _kd_tree(points: np.ndarray) -> cKDTree:
-    return cKDTree(points, balanced_tree=False, compact_nodes=False)
+def _kd_tree(points: np.ndarray) -> "scipy.spatial.cKDTree":
+    return scipy.spatial.cKDTree(points, balanced_tree=False, compact_nodes=False)
 
 
 def _levels(boxes: np.ndarray) -> list[np.ndarray]:

@@ -1,8 +1,8 @@
 """Stiffness and mass of triangle meshes and point clouds."""
 
 import numpy as np
+import scipy
 from scipy import sparse
-from scipy.spatial import cKDTree
 
 from geokern.spaces.intrinsic import Triangulation
 from geokern.spaces.welding import unit_size
@@ -82,7 +82,7 @@ def _without_ties(points: np.ndarray, neighbors: int) -> list[np.ndarray]:
     one diagonal, and the mean over the two cancels its distortion to first order.
     """
     probes = points[np.random.default_rng(0).integers(len(points), size=_PROBES)]
-    tree = cKDTree(points, balanced_tree=False, compact_nodes=False)
+    tree = scipy.spatial.cKDTree(points, balanced_tree=False, compact_nodes=False)
     distances, nearest = tree.query(probes, k=range(2, neighbors + 2))
     directions = (points[nearest] - probes[:, None]) / distances[..., None]
     is_square = abs(np.einsum("pnk,pk->pn", directions, directions[:, 0])) < _RIGHT_ANGLE

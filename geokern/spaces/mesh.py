@@ -163,7 +163,7 @@ class Mesh(DiscreteSpace):
                 f"x[{far[0]}] = {positions[far[0]].tolist()} is {distance[0]:.4g} from the "
                 f"surface, more than max_distance = {allowed[triangle[0]]:.4g} ({len(far):,} of "
                 f"{len(positions):,} positions are too far); give positions in the mesh's units "
-                "and frame, or make the Mesh with a larger max_distance"
+                "and frame, or a larger max_distance"
             )
         return np.column_stack([self._triangles[triangle], weights])
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 from functools import reduce
 
 import numpy as np
-from scipy.spatial import cKDTree
+import scipy
 
 from geokern.io.positions import parts
 from geokern.spaces.welding import edges, unit_size
@@ -59,7 +59,7 @@ def _part_distance(points: np.ndarray, triangles: np.ndarray, sources: np.ndarra
         return np.zeros(len(points))
     unit, size = unit_size(points)
     # Both methods can fall short among slivers, and no path is shorter than the straight line.
-    straight = cKDTree(unit[sources]).query(unit)[0]
+    straight = scipy.spatial.cKDTree(unit[sources]).query(unit)[0]
     return np.maximum(_propagate(unit, triangles, sources), straight) * size
 
 
