@@ -12,8 +12,8 @@ from geokern.kernels import Kernel, Leaf, Product, Sum, View
 from geokern.kernels.profiles import matern_profile
 from geokern.kernels.stationary import Stationary
 
-Slopes = list[tuple[Tensor, Tensor]]
-"""Raw parameters, each with a term `(entries of the parameter, n, n)` of the derivative."""
+Slopes = list[tuple[Tensor, int, Tensor]]
+"""Terms `(n, n)` of the derivative, each after the raw parameter and the entry that it is for."""
 
 
 def gram_and_slopes(kernel: Kernel, points: Tensor) -> tuple[Tensor, Slopes]:
@@ -27,9 +27,9 @@ def gram_and_slopes(kernel: Kernel, points: Tensor) -> tuple[Tensor, Slopes]:
         return reduce(operator.add, grams), [slope for _, slopes in parts for slope in slopes]
     factor = kernel.factor if isinstance(kernel, View) else 1.0
     terms = [
-        (raw, reduce(operator.mul, grams[:index] + grams[index + 1 :], factor * slope))
+        (raw, entry, reduce(operator.mul, grams[:index] + grams[index + 1 :], factor * slope))
         for index, (_, slopes) in enumerate(parts)
-        for raw, slope in slopes
+        for raw, entry, slope in slopes
     ]
     return factor * reduce(operator.mul, grams), terms
 
@@ -46,8 +46,8 @@ def _of_leaf(leaf: Leaf, points: Tensor) -> tuple[Tensor, Slopes]:
     slopes = []
     for name in leaf.names:
         if (raw := leaf.raw(name)).requires_grad:
-            terms = [gram] if name == "variance" else list(_shape_slopes(leaf, raw, points))
-            slopes.append((raw, torch.stack(terms)))
+            terms = [gram] if name == "variance" else _shape_slopes(leaf, raw, points)
+            slopes += [(raw, entry, term) for entry, term in enumerate(terms)]
     return gram, slopes
 
 
@@ -64,11 +64,14 @@ def _stationary_slopes(form: Stationary, raw: Tensor, points: Tensor) -> Iterato
     """With `q = |e − e'|²` for embedded points, `dK = variance · m'(q) · 2 (e − e')·(de − de')`."""
     moving = form.embed(points, points[0])
     embedded = moving.detach()
-    distances = torch.cdist(embedded, embedded, compute_mode="donot_use_mm_for_euclid_dist")
-    _, slope = matern_profile(form.nu, distances.square_(), True)
+    squares = torch.cdist(embedded, embedded, compute_mode="donot_use_mm_for_euclid_dist").square_()
+    _, slope = matern_profile(form.nu, squares.clone(), True)
     assert slope is not None
-    slope = 2 * form.variance.detach() * slope
+    slope = slope.mul_(2 * form.variance.detach())
     for change in _tangents(moving, raw):
+        if change.allclose(-embedded, rtol=1e-14, atol=0):  # one lengthscale for every column
+            yield squares.mul(slope).neg_()
+            continue
         total = torch.zeros_like(slope)
         for at, by in zip(embedded.T, change.T, strict=True):
             if by.any():

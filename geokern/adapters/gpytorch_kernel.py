@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from geokern.adapters.operators import Covariance
-from geokern.adapters.plans import Plan
+from geokern.adapters.plans import Plan, broadcast
 from geokern.adapters.prediction import ExactPrediction
 from geokern.kernels import Kernel
 from geokern.spaces import DiscreteSpace, Euclidean
@@ -80,7 +80,7 @@ class GPyTorchKernel(_PredictsExactly):
             right = left if symmetric and rows == columns else second[..., columns, :]
             return _gram(kernel, left, right)
 
-        batch = torch.broadcast_shapes(x1.shape[:-2], x2.shape[:-2])
+        batch = broadcast(x1.shape[:-2], x2.shape[:-2])
         dtype = torch.promote_types(x1.dtype, x2.dtype)
         return Plan(
             torch.Size([*batch, x1.shape[-2], x2.shape[-2]]),

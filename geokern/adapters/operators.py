@@ -17,8 +17,8 @@ from linear_operator.operators import (
 from torch import Tensor
 
 from geokern import memory
-from geokern.adapters.plans import ALL, Plan, combined, factored, stored
-from geokern.adapters.systems import DenseSystem, LowRankSystem
+from geokern.adapters.plans import ALL, Plan, broadcast, combined, factored, stored
+from geokern.adapters.systems import DenseSystem, LowRankSystem, require_dense
 
 
 class Covariance(DenseLinearOperator):
@@ -100,6 +100,11 @@ class Covariance(DenseLinearOperator):
 
         return from_factors if self.plan.thin else Covariance
 
+    def detach(self) -> "Covariance":
+        """GPyTorch builds the preconditioner of its conjugate gradients from a detached copy."""
+        parts = (part.detach() for part in self.representation())
+        return _Preconditioning(self.representation_tree()(*parts).plan)
+
     def _matmul(self, rhs: Tensor) -> Tensor:
         if not self.plan.thin:
             return super()._matmul(rhs)
@@ -107,7 +112,7 @@ class Covariance(DenseLinearOperator):
             return self._matmul(rhs[:, None])[..., 0]
         basis, weights = self._factors
         product = (basis @ (weights.mT * (basis.mT @ rhs.double()))).to(rhs.dtype)
-        return product.expand(*torch.broadcast_shapes(self.batch_shape, rhs.shape[:-2]), -1, -1)
+        return product.expand(*broadcast(self.batch_shape, rhs.shape[:-2]), -1, -1)
 
     def _bilinear_derivative(self, left: Tensor, right: Tensor) -> tuple[Tensor | None, ...]:
         owner = LinearOperator if self.plan.thin else DenseLinearOperator
@@ -150,6 +155,24 @@ class Covariance(DenseLinearOperator):
         return Covariance(combined(operation, self.plan, plan_of(other)))
 
 
+class _Preconditioning(Covariance):
+    """Gives a whole root where a partial one is asked for, so conjugate gradients are exact."""
+
+    def pivoted_cholesky(
+        self, rank: int, error_tol: float | None = None, return_pivots: bool = False
+    ) -> Any:
+        if return_pivots or error_tol is not None:
+            return super().pivoted_cholesky(rank, error_tol, return_pivots)
+        if self.plan.thin:
+            basis, weights = self._factors
+            root = basis * weights.sqrt()
+        else:
+            require_dense(self.shape[-1], matrices=8)  # GPyTorch takes a QR of twice the size
+            floor = torch.finfo(self.dtype).eps ** 0.5 * self.plan.diagonal().mean(-1, keepdim=True)
+            root = DenseSystem(self.plan, floor[..., None]).factor
+        return root.to(self.dtype).expand(*self.batch_shape, -1, -1)
+
+
 def plan_of(matrix: Tensor | LinearOperator) -> Plan:
     """The plan of any matrix, with the factors of a low-rank one kept."""
     if isinstance(matrix, Covariance):
@@ -187,7 +210,7 @@ class Noisy(AddedDiagLinearOperator):
 
     def solve(self, right_tensor: Tensor, left_tensor: Tensor | None = None) -> Tensor:
         solved = self.system.solve(_columns(right_tensor)).to(right_tensor.dtype)
-        solved = solved.expand(*torch.broadcast_shapes(self.batch_shape, solved.shape[:-2]), -1, -1)
+        solved = solved.expand(*broadcast(self.batch_shape, solved.shape[:-2]), -1, -1)
         solved = solved[..., 0] if right_tensor.ndim == 1 else solved
         return solved if left_tensor is None else left_tensor @ solved
 

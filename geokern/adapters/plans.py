@@ -1,13 +1,19 @@
 """Covariance matrices that are described first and computed only where they are needed."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
 ALL = slice(None)
+
+
+def broadcast(first: Sequence[int], second: Sequence[int]) -> torch.Size:
+    """`torch.broadcast_shapes`, which is slow enough to show in a small model's step."""
+    return torch.Size(np.broadcast_shapes(tuple(first), tuple(second)))
 
 
 @dataclass(frozen=True)
@@ -46,7 +52,7 @@ class Plan:
         weights = self.weights * factor if self.weights is not None and (factor > 0).all() else None
         return replace(
             self,
-            shape=torch.broadcast_shapes(self.shape, factor.shape),
+            shape=broadcast(self.shape, factor.shape),
             entries=lambda rows, columns: self.entries(rows, columns) * factor,
             diagonal=lambda: self.diagonal() * factor[..., 0],
             weights=weights,
@@ -82,7 +88,7 @@ def factored(
 def combined(operation: Callable[[Tensor, Tensor], Tensor], first: Plan, second: Plan) -> Plan:
     """The entrywise sum or product of two matrices of one size. A sum joins their bases."""
     plan = Plan(
-        torch.broadcast_shapes(first.shape, second.shape),
+        broadcast(first.shape, second.shape),
         torch.promote_types(first.dtype, second.dtype),
         first.device,
         lambda *block: operation(first.entries(*block), second.entries(*block)),
@@ -98,5 +104,5 @@ def combined(operation: Callable[[Tensor, Tensor], Tensor], first: Plan, second:
 
 
 def _side_by_side(left: Tensor, right: Tensor) -> Tensor:
-    shape = torch.broadcast_shapes(left.shape[:-1], right.shape[:-1])
+    shape = broadcast(left.shape[:-1], right.shape[:-1])
     return torch.cat([left.expand(*shape, -1), right.expand(*shape, -1)], dim=-1)

@@ -14,7 +14,7 @@ from linear_operator.operators import ZeroLinearOperator
 from torch import Tensor
 
 from geokern.adapters.operators import Covariance, Noisy, plan_of
-from geokern.adapters.plans import ALL, Plan, factored
+from geokern.adapters.plans import ALL, Plan, broadcast, factored
 from geokern.adapters.systems import DenseSystem, LowRankSystem, whitened
 
 _FEATURE_CHUNK = 2**20
@@ -46,7 +46,7 @@ class ExactPrediction(DefaultPredictionStrategy):
         else:
             mean, plan = _by_covariances(system, residuals, prior, plan_of(test_train_covar))
         mean = test_mean + mean.to(prior.dtype)
-        shape = torch.broadcast_shapes(prior.shape, (*mean.shape, 1))
+        shape = broadcast(prior.shape, (*mean.shape, 1))
         mean = mean.expand(shape[:-1])
         if settings.skip_posterior_variances.on():
             return mean, ZeroLinearOperator(*shape, dtype=prior.dtype, device=prior.device)
@@ -141,7 +141,7 @@ def _moments(
 ) -> tuple[Tensor, Tensor]:
     """`F @ coefficients` and the squared norms of the rows of `root(F)`, in one pass over `F`."""
     chunk = max(chunk, 256)
-    batch = torch.broadcast_shapes(prior.shape[:-2], coefficients.shape[:-2])
+    batch = broadcast(prior.shape[:-2], coefficients.shape[:-2])
     mean, squares = (coefficients.new_zeros(*batch, prior.shape[-1]) for _ in range(2))
     for start in range(0, prior.shape[-1], chunk):
         rows = slice(start, start + chunk)

@@ -1,19 +1,24 @@
 """A geokern kernel under scikit-learn's kernel contract."""
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
 import torch
 from sklearn.gaussian_process import kernels
+from threadpoolctl import ThreadpoolController
+from torch import Tensor
 
 from geokern import memory
 from geokern.adapters.derivatives import gram_and_slopes
 from geokern.kernels import Kernel, Leaf, SpectralKernel
-from geokern.spaces import Euclidean
+from geokern.spaces import Euclidean, Graph
 from geokern.spaces.numbers import positive_array
 
 _RANGE = 1e5  # scikit-learn's own, but around the starting value and not around 1
+_BRIEF_ENTRIES = 2**22
 
 
 class SklearnKernel(kernels.GenericKernelMixin, kernels.Kernel):
@@ -59,25 +64,39 @@ class SklearnKernel(kernels.GenericKernelMixin, kernels.Kernel):
         """`k(X, Y)`, and if asked the gradient `(n, n, len(theta))` of `k(X)` in `theta`."""
         if eval_gradient and Y is not None:
             raise ValueError("eval_gradient=True is for k(X) alone; leave out Y")
-        first = self.kernel.locate(X, encoded=True)
-        second = first if Y is None else self.kernel.locate(Y, encoded=True)
+        first = self._locate(X)
+        second = first if Y is None else self._locate(Y)
         matrices = 3 + (2 * self.n_dims if eval_gradient else 0)
         job = f"a {len(first):,} × {len(second):,} covariance matrix"
         memory.require(8 * matrices * len(first) * len(second), job, "ask for fewer points")
-        if not eval_gradient:
+        with _beside_numpy(len(first) * len(second)):
+            if eval_gradient:
+                return self._gram_and_gradient(first)
             return self.kernel.gram(first, second).cpu().numpy()
-        gram, slopes = gram_and_slopes(self.kernel, first)
+
+    def _locate(self, x: Any) -> Tensor:
+        try:
+            return self.kernel.locate(x, encoded=True)
+        except ValueError as error:
+            graphs = (leaf.space for leaf in self.kernel.leaves() if isinstance(leaf.space, Graph))
+            if all(isinstance(node, int) for graph in graphs for node in graph.nodes):
+                raise
+            raise ValueError(f"{error}. For a graph's nodes, give graph.encode(labels)") from None
+
+    def _gram_and_gradient(self, points: Tensor) -> tuple[np.ndarray, np.ndarray]:
+        gram, slopes = gram_and_slopes(self.kernel, points)
         gradient, start = gram.new_zeros(self.n_dims, *gram.shape), 0
         for leaf, name in _owners(self.kernel).values():
             if (raw := leaf.raw(name)).requires_grad:
-                for slope in (slope for owner, slope in slopes if owner is raw):
-                    gradient[start : start + raw.numel()] += slope
+                for owner, entry, slope in slopes:
+                    if owner is raw:
+                        gradient[start + entry] += slope
                 start += raw.numel()
         return gram.cpu().numpy(), gradient.movedim(0, -1).cpu().numpy()
 
     @torch.no_grad()
     def diag(self, X: Any) -> np.ndarray:
-        points = self.kernel.locate(X, encoded=True)
+        points = self._locate(X)
         return self.kernel.paired(points, points).cpu().numpy()
 
     def is_stationary(self) -> bool:
@@ -96,6 +115,20 @@ class SklearnKernel(kernels.GenericKernelMixin, kernels.Kernel):
 
     def __repr__(self) -> str:
         return repr(self.kernel)
+
+
+@cache
+def _openmp() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="openmp")
+
+
+def _beside_numpy(entries: int) -> AbstractContextManager:
+    """Keep torch on one thread for a brief job between scikit-learn's calls to BLAS.
+
+    Each library's idle threads spin for a while, and would take the cores from the other's.
+    """
+    brief = torch.get_num_threads() > 1 and entries < _BRIEF_ENTRIES
+    return _openmp().limit(limits=1) if brief else nullcontext()
 
 
 def search_limits(kernel: Kernel, bounds: Mapping[str, Any]) -> dict[str, np.ndarray]:

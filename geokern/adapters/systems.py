@@ -8,17 +8,21 @@ from linear_operator.utils.cholesky import psd_safe_cholesky
 from torch import Tensor
 
 from geokern import memory
-from geokern.adapters.plans import ALL, Plan
+from geokern.adapters.plans import ALL, Plan, broadcast
+
+
+def require_dense(size: int, matrices: int) -> None:
+    """Refuse a solve that has no room for so many square matrices of this size."""
+    job = f"an exact solve with {size:,} observations"
+    memory.require(8 * matrices * size**2, job, "give the kernel modes=, or use inducing points")
 
 
 class DenseSystem:
     """By the Cholesky factor of `matrix`, which is `K + D`: `O(n³)` time, `O(n²)` memory."""
 
     def __init__(self, plan: Plan, noise: Tensor) -> None:
-        size = plan.shape[-1]
-        job = f"an exact solve with {size:,} observations"
-        memory.require(32 * size**2, job, "give the kernel modes=, or use inducing points")
-        self.matrix = _plus_diagonal(plan.entries(ALL, ALL), noise[..., 0])
+        require_dense(plan.shape[-1], matrices=4)
+        self.matrix = _PlusDiagonal.apply(plan.entries(ALL, ALL), noise[..., 0])
 
     @cached_property
     def factor(self) -> Tensor:
@@ -46,7 +50,7 @@ class LowRankSystem:
         even = noise.shape[-2] == 1
         products = self.basis.mT @ (self.basis if even else self.basis / noise)
         scales = self.scales / noise.sqrt() if even else self.scales
-        self.matrix = _plus_diagonal(products * scales * scales.mT, noise.new_ones(1))
+        self.matrix = _PlusDiagonal.apply(products * scales * scales.mT, noise.new_ones(1))
 
     @cached_property
     def factor(self) -> Tensor:
@@ -81,8 +85,19 @@ def _solve(factor: Tensor, values: Tensor) -> Tensor:
     return torch.linalg.solve_triangular(factor.mT, half, upper=True)
 
 
-def _plus_diagonal(matrix: Tensor, diagonal: Tensor) -> Tensor:
-    return matrix + torch.diag_embed(diagonal.expand(*diagonal.shape[:-1], matrix.shape[-1]))
+class _PlusDiagonal(torch.autograd.Function):
+    """One pass over the matrix, and none for the gradient, where `diag_embed` takes three."""
+
+    @staticmethod
+    def forward(ctx: Any, matrix: Tensor, diagonal: Tensor) -> Tensor:
+        batch = broadcast(matrix.shape[:-2], diagonal.shape[:-1])
+        total = matrix.expand(*batch, -1, -1).clone(memory_format=torch.contiguous_format)
+        total.diagonal(dim1=-2, dim2=-1).add_(diagonal)
+        return total
+
+    @staticmethod
+    def backward(_: Any, outer: Tensor) -> tuple[Tensor, Tensor]:
+        return outer, outer.diagonal(dim1=-2, dim2=-1)  # autograd sums over what was broadcast
 
 
 class _QuadraticLogdet(torch.autograd.Function):
@@ -102,6 +117,9 @@ class _QuadraticLogdet(torch.autograd.Function):
             factor = psd_safe_cholesky(matrix)
         solved = _solve(factor, values)
         pulled = solved * by_quadratic[..., None, :]
-        by_matrix = torch.cholesky_inverse(factor) * by_logdet[..., None, None]
-        by_matrix -= (pulled @ solved.mT).sum_to_size(matrix.shape)
+        # The inverse is symmetric, and its transpose has the layout of the kernel's arrays.
+        scaled = torch.cholesky_inverse(factor).mT * by_logdet[..., None, None]
+        if solved.ndim == 2:
+            return scaled.addmm_(pulled, solved.T, alpha=-1), 2 * pulled
+        by_matrix = scaled - (pulled @ solved.mT).sum_to_size(matrix.shape)
         return by_matrix, 2 * pulled.sum_to_size(values.shape)

@@ -123,6 +123,15 @@ def test_gpytorch_sums_and_products(sphere, name, count):
     assert_matches(found, (mean, covariance, likelihood))
 
 
+@pytest.mark.parametrize("name", ["stock + ours", "scaled + scaled"])
+def test_gpytorchs_conjugate_gradients_are_exact_once_it_preconditions(sphere, name):
+    parts = KERNELS["modes"](sphere), gk.Heat(sphere, modes=9)
+    x, y = observations(sphere, gpytorch.settings.min_preconditioning_size.value())
+    joint = ALGEBRA[name](*map(Plain, parts))(torch.cat([x, SOME])).to_dense()
+    found = Exact(x, y, ALGEBRA[name](*map(to_gpytorch, parts))).results(SOME)
+    assert_matches(found, reference(joint, y))
+
+
 @pytest.mark.parametrize("name", ["modes", "whole", "euclidean", "sum"])
 def test_variances_need_no_test_by_test_matrix(sphere, name):
     """That matrix would take 29 GB."""

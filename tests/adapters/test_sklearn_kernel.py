@@ -5,6 +5,7 @@ import sys
 import networkx as nx
 import numpy as np
 import pytest
+import torch
 
 import geokern as gk
 from geokern.adapters import to_sklearn
@@ -123,6 +124,26 @@ def test_classifier_on_a_graph_with_string_labels():
     classifier = GaussianProcessClassifier(to_sklearn(gk.Matern(graph)), optimizer=None)
     classifier.fit(graph.encode(["h", "a"]), ["left", "right"])
     assert classifier.predict(graph.encode(labels)).tolist() == 4 * ["left"] + 4 * ["right"]
+
+
+@pytest.mark.parametrize("labels", [["a", "b"], ["1", "0"], [(0, 0), (0, 1)]])
+def test_labels_that_were_not_encoded_are_refused(labels):
+    regressor = GaussianProcessRegressor(to_sklearn(gk.Matern(gk.Graph(nx.path_graph(labels)))))
+    with pytest.raises(ValueError, match=r"graph\.encode"):
+        regressor.fit(labels, [0.0, 1.0])
+
+
+def test_torch_steps_aside_for_small_matrices_and_gets_its_threads_back():
+    seen, before = [], torch.get_num_threads()
+
+    class Watched(gk.SpectralKernel):
+        def log_spectrum(self, eigenvalues, lengthscale):
+            seen.append(torch.get_num_threads())
+            return -lengthscale * eigenvalues
+
+    adapter = to_sklearn(Watched(gk.Graph(nx.path_graph(5))))
+    adapter([0, 1], eval_gradient=True)
+    assert seen[-1] == 1 and torch.get_num_threads() == before
 
 
 def test_bad_input_is_refused(sphere):
