@@ -1,9 +1,8 @@
 """What the models with inducing points share."""
 
 import copy
-import math
 from abc import abstractmethod
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from numbers import Number
 from typing import Any, Self
 
@@ -15,94 +14,11 @@ from geokern.kernels import Kernel
 from geokern.kernels.base import generator
 from geokern.kernels.paths import Field
 from geokern.models.base import Model, one_of, to_numpy
-from geokern.models.bound import Data
-from geokern.models.collapsed import CollapsedSearch, unset_lengthscales
 from geokern.models.fingerprint import fingerprint
-from geokern.models.hyperparameters import SMALLEST_NOISE
-from geokern.models.inducing import Inducing, Posterior, some_of
-from geokern.models.observations import checked_noise, checked_values, in_order_of, refuse_conflicts
-from geokern.models.starting import first_noise, spread_of
+from geokern.models.observations import checked_values, in_order_of, refuse_conflicts
+from geokern.models.posterior import Posterior
+from geokern.models.task import Fit, Task, count_of
 from geokern.spaces.numbers import whole_number
-
-_STARTING_POINTS = 100
-
-
-def _count(inducing: int | Tensor) -> int:
-    return inducing if isinstance(inducing, int) else len(inducing)
-
-
-@dataclass(frozen=True, eq=False)
-class Task:
-    """One fit, with copies of the model's kernels that it may change.
-
-    Attributes:
-        inducing: A count, or located points.
-        noise: None, a number, or one for each observation.
-        extras: What the likelihood needs to know, as plain values and arrays.
-    """
-
-    kernels: list[Kernel]
-    points: Tensor
-    values: np.ndarray
-    inducing: int | Tensor
-    noise: Any
-    constant: bool
-    optimize: bool
-    learn_noise: bool
-    learn_inducing: bool
-    random: np.random.Generator
-    extras: dict[str, Any]
-
-    @property
-    def spread(self) -> float:
-        return spread_of(self.values, self.constant)
-
-    def observations(self) -> tuple[Data, Tensor]:
-        """The data, and the logarithm of the largest noise, which needs a gradient if learned."""
-        count, spread = len(self.values), self.spread
-        noise = checked_noise(first_noise(self.noise, spread, self.learn_noise), count)
-        variances = np.maximum(np.broadcast_to(noise, count), SMALLEST_NOISE * spread)
-        like = self.points.new_tensor
-        columns, shape = like(self.values.reshape(count, -1)), like(variances / variances.max())
-        log_noise = like(math.log(variances.max()), requires_grad=self.learn_noise)
-        return Data(self.points, columns, shape), log_noise
-
-    def fitted_noise(self, log_noise: Tensor) -> Any:
-        """The noise as the model reports it: one that was given and kept stays as it was."""
-        return math.exp(log_noise.item()) if self.learn_noise or self.noise is None else self.noise
-
-    @property
-    def inducing_count(self) -> int:
-        return _count(self.inducing)
-
-    def start(self, kernel: Kernel, variance: float) -> None:
-        """Start the kernel at a lengthscale that the inducing points resolve."""
-        if self.optimize:
-            count = max(self.inducing_count, _STARTING_POINTS)
-            kernel.start(self.points[some_of(len(self.points), count, self.random)], variance)
-
-    def collapse(self, kernel: Kernel, most: int | None = None) -> CollapsedSearch:
-        """Fit the collapsed bound to the data, or to at `most` so many of them."""
-        data, log_noise = self.observations()
-        unset = unset_lengthscales(kernel)
-        self.start(kernel, self.spread)
-        inducing = Inducing(kernel, self.points, self.inducing, self.learn_inducing, self.random)
-        data = data[some_of(len(data), most or len(data), self.random)]
-        search = CollapsedSearch(kernel, inducing, log_noise, data, self.constant)
-        if self.optimize:
-            search.run(unset, self.random)
-        return search
-
-
-@dataclass(frozen=True, eq=False)
-class Fit:
-    """The result of a task: a posterior for each kernel, and the bound that they reach."""
-
-    layers: list[Posterior]
-    noise: Any
-    objective: float
-    steps: list[dict[str, float]]
-    extras: dict[str, Any] = field(default_factory=dict)
 
 
 class ApproximateModel(Model):
@@ -269,7 +185,7 @@ class ApproximateModel(Model):
         }
 
     def _arguments(self) -> dict[str, Any]:
-        return {"kernel": self.kernel, "inducing": _count(self._inducing), "mean": self.mean}
+        return {"kernel": self.kernel, "inducing": count_of(self._inducing), "mean": self.mean}
 
     def _state(self) -> dict[str, Any]:
         given = None if isinstance(self._inducing, int) else to_numpy(self._inducing)

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from geokern.kernels import Kernel
-from geokern.models.inducing import Posterior, factor, inverse
+from geokern.models.inducing import factor, inverse, is_flat
+from geokern.models.posterior import Posterior
 
 _CACHED_ENTRIES = 2**19
 _LARGE_ENTRIES = 2**24
@@ -73,8 +74,8 @@ class Bound:
 
     def _rows(self) -> list[slice]:
         """Closed forms are fastest in the processor's cache; the others have a cost per call."""
-        closed = all(leaf.movable or not leaf.width for leaf in self.kernel.leaves())
-        rows = max((_CACHED_ENTRIES if closed else _LARGE_ENTRIES) // len(self.inducing), 512)
+        entries = _CACHED_ENTRIES if is_flat(self.kernel) else _LARGE_ENTRIES
+        rows = max(entries // len(self.inducing), 512)
         return [slice(first, first + rows) for first in range(0, len(self.data), rows)]
 
     def _whitened(self, rows: slice, inducing: Tensor) -> tuple[Tensor, Tensor]:

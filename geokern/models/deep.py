@@ -1,9 +1,8 @@
 """Gaussian processes whose inputs are the outputs of other Gaussian processes."""
 
-import math
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
-from typing import Any, Self
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import torch
@@ -12,20 +11,21 @@ from torch import Tensor
 from geokern.kernels import Kernel
 from geokern.kernels.base import generator
 from geokern.kernels.paths import Field
-from geokern.models import hidden
-from geokern.models.approximate import ApproximateModel, Fit, Task
+from geokern.models.approximate import ApproximateModel
 from geokern.models.base import to_numpy
-from geokern.models.collapsed import WARM_UP_SIZE, CollapsedSearch
-from geokern.models.hidden import Bridge
-from geokern.models.inducing import Posterior, some_of
+from geokern.models.hidden import Bridge, hidden_columns
+from geokern.models.layerwise import start_layers
 from geokern.models.observations import checked_values, in_order_of
-from geokern.models.quadrature import normal_nodes
+from geokern.models.posterior import Posterior
+from geokern.models.quadrature import wide_nodes
+from geokern.models.task import Fit, Task
 from geokern.spaces.numbers import whole_number
 
-_NODES = 64
+if TYPE_CHECKING:
+    from geokern.models.training import Training
+
+_NODES, _WIDENING = 64, 1.5
 _COVARIANCE_PATHS = 256
-_HIDDEN_NOISE = 1e-2  # how loosely a hidden layer first follows its start, whose variance is 1
-_IDLE_VARIANCE = 0.05
 
 
 class DeepGP(ApproximateModel):
@@ -58,7 +58,7 @@ class DeepGP(ApproximateModel):
         super().__init__(kernels[0], inducing, noise_variance, mean)
         self.kernels += [kernel.copy() for kernel in kernels[1:]]
         self._columns = [
-            hidden.hidden_columns(kernel, f"kernels[{number}]")
+            hidden_columns(kernel, f"kernels[{number}]")
             for number, kernel in enumerate(self.kernels[1:], start=1)
         ]
         self.batch_size = whole_number(batch_size, "batch_size")
@@ -74,37 +74,24 @@ class DeepGP(ApproximateModel):
                 kernel.freeze(*own.intersection(names))
         return self
 
-    @torch.no_grad()
-    def _start(self, task: Task) -> tuple[list[CollapsedSearch], list[Bridge]]:
-        """Fit the layers one at a time, to at most a few thousand observations."""
-        rows = some_of(len(task.points), WARM_UP_SIZE, task.random)
-        noise = task.noise[rows] if np.ndim(task.noise) else task.noise
-        task = replace(task, points=task.points[rows], values=task.values[rows], noise=noise)
-        starts: list[CollapsedSearch] = []
-        bridges = []
-        for kernel, columns in zip(task.kernels, self._columns, strict=False):
-            bridges.append(bridge := Bridge.between(kernel, task.points, columns))
-            starts.append(start := (_idle if starts else _first)(task, kernel, bridge))
-            values = start.bound(start.data).posterior().average(task.points)
-            task = replace(task, points=bridge(task.points, values), inducing=task.inducing_count)
-        return [*starts, task.collapse(task.kernels[-1])], bridges
-
-    def _solve(self, task: Task) -> Fit:
+    def _training(self, task: Task) -> "Training":
         # Imported here so that only a fit waits for GPyTorch.
         from geokern.models.layers import Layer, Network
         from geokern.models.likelihoods import Gaussian
         from geokern.models.training import Training
 
         data, log_noise = task.observations()
-        starts, bridges = self._start(task)
+        starts, bridges = start_layers(task, self._columns)
         last = starts[-1]
         log_noise = last.log_noise if task.learn_noise else log_noise
         layers = [Layer(start, last=start is last, shared=start is last) for start in starts]
-        training = Training(task, Network(layers, bridges), Gaussian(log_noise), data, last.noise)
+        return Training(task, Network(layers, bridges), Gaussian(log_noise), data, last.noise)
+
+    def _solve(self, task: Task) -> Fit:
+        training = self._training(task)
         training.train(self.batch_size)
-        training.settle()
-        extras = {"bridges": [asdict(bridge) for bridge in bridges]}
-        return training.result(task.fitted_noise(log_noise), extras)
+        bridges = [asdict(bridge) for bridge in training.network.bridges]
+        return training.finish({"bridges": bridges, "widening": _WIDENING})
 
     @property
     def _hidden(self) -> list[tuple[Posterior, Bridge]]:
@@ -112,13 +99,15 @@ class DeepGP(ApproximateModel):
         return list(zip(self._fit.layers, bridges, strict=False))
 
     def _mixture(self, points: Tensor, reduce: Callable[..., Tensor], *others: Tensor) -> Tensor:
-        """`reduce` of the last layer's means and variances `(n, nodes, c)` and of `others`.
+        """`reduce` of the last layer's moments `(n, nodes, c)`, the nodes' shares and `others`.
 
         Each node is a fixed draw of all the hidden layers, the same at every point.
         """
         layers = self._hidden
         widths = [len(layer.level) for layer, _ in layers]
-        nodes = normal_nodes(_NODES, sum(widths), points).split(widths, dim=1) if layers else ()
+        widening = self._fit.extras.get("widening", 0.0)  # saved, so that predictions never change
+        draws, shares = wide_nodes(_NODES, sum(widths), widening, points)
+        nodes = draws.split(widths, dim=1) if layers else ()
         first = torch.stack(self._fit.layers[0].moments(points))
 
         def reduced(rows: Tensor) -> Tensor:
@@ -127,15 +116,16 @@ class DeepGP(ApproximateModel):
                 inputs = bridge(inputs, mean + variance.sqrt() * node)
                 moments = layer.moments(inputs.flatten(end_dim=1))
                 mean, variance = (part.unflatten(0, inputs.shape[:2]) for part in moments)
-            return reduce(mean, variance, *(other[rows] for other in others))
+            return reduce(mean, variance, shares[:, None], *(other[rows] for other in others))
 
         rows = torch.arange(len(points), device=points.device)
         return torch.cat([reduced(chunk) for chunk in rows.split(2**16 // _NODES)])
 
     def _moments(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        def pooled(mean: Tensor, variance: Tensor) -> Tensor:
-            centre = mean.mean(dim=1, keepdim=True)
-            return torch.cat([centre, (variance + (mean - centre) ** 2).mean(1, keepdim=True)], 1)
+        def pooled(mean: Tensor, variance: Tensor, shares: Tensor) -> Tensor:
+            centre = (shares * mean).sum(dim=1, keepdim=True)
+            spread = (shares * (variance + (mean - centre) ** 2)).sum(dim=1, keepdim=True)
+            return torch.cat([centre, spread], dim=1)
 
         moments = self._mixture(points, pooled).reshape(len(points), 2, *self._signals)
         return moments[:, 0], moments[:, 1]
@@ -150,9 +140,9 @@ class DeepGP(ApproximateModel):
         if values.shape[1:] != self._signals:
             raise ValueError(f"y has shape {values.shape}; give {(len(points), *self._signals)}")
 
-        def density(mean: Tensor, variance: Tensor, observed: Tensor) -> Tensor:
+        def density(mean: Tensor, variance: Tensor, shares: Tensor, observed: Tensor) -> Tensor:
             logs = torch.distributions.Normal(mean, (variance + noise).sqrt()).log_prob(observed)
-            return logs.sum(dim=2).logsumexp(dim=1) - math.log(mean.shape[1])
+            return (logs.sum(dim=2) + shares.log().T).logsumexp(dim=1)
 
         observed = points.new_tensor(values).reshape(len(points), 1, -1)
         return to_numpy(self._mixture(points, density, observed))
@@ -221,40 +211,3 @@ class DeepGP(ApproximateModel):
 def _each(paths: list[Field], inputs: Tensor) -> Tensor:
     """Each single path at its own inputs `(num, n, width)`, shaped `(num, n, c)`."""
     return torch.stack([path(own)[:, 0] for path, own in zip(paths, inputs, strict=True)])
-
-
-def _follow(task: Task, values: Tensor, optimize: bool) -> Task:
-    """The regression of a hidden layer on the values that it starts at."""
-    return replace(
-        task,
-        values=to_numpy(values),
-        noise=_HIDDEN_NOISE,
-        constant=False,
-        learn_noise=False,
-        optimize=optimize and task.optimize,
-    )
-
-
-def _first(task: Task, kernel: Kernel, bridge: Bridge) -> CollapsedSearch:
-    """Start the first layer from a one-layer fit, so that it already spreads out steep regions.
-
-    From the identity, gradients seldom find a warp: the next layer fits the data without one.
-    """
-    flat, points = hidden.is_flat(kernel), task.points
-    values = hidden.standardised(points.new_tensor(task.values.reshape(len(points), -1)))
-    trial = replace(task, values=to_numpy(values), noise=None, learn_noise=task.optimize)
-    search = replace(trial, constant=True).collapse(kernel.copy() if flat else kernel)
-    pilot = search.bound(search.data).posterior()
-    if not flat:
-        coordinates = hidden.embedding(pilot, points, bridge.matrix.shape[1])
-        return _follow(replace(task, inducing=pilot.inducing), coordinates, False).collapse(kernel)
-    straight = bridge.linear(points)
-    slopes = hidden.steepness(pilot, points) @ points.new_tensor(np.abs(bridge.matrix))
-    warped = hidden.warp(straight, slopes, reach=len(points) // len(pilot.inducing))
-    return _follow(task, warped - straight, True).collapse(kernel)
-
-
-def _idle(task: Task, kernel: Kernel, bridge: Bridge) -> CollapsedSearch:
-    """Start a later hidden layer near zero, so that it passes its input on."""
-    task.start(kernel, _IDLE_VARIANCE)
-    return _follow(task, torch.zeros_like(bridge.linear(task.points)), False).collapse(kernel)

@@ -2,34 +2,48 @@
 
 from typing import Any
 
-import gpytorch
 import numpy as np
 import torch
 from gpytorch import variational
+from gpytorch.distributions import MultivariateNormal
 from gpytorch.models.deep_gps import DeepGP, DeepGPLayer
+from gpytorch.variational.variational_strategy import ComputePredictiveUpdates
+from linear_operator.operators import DiagLinearOperator, LinearOperator
 from torch import Tensor
 from torch.distributions import Normal
 
-from geokern.kernels import Kernel
 from geokern.models.collapsed import CollapsedSearch
 from geokern.models.free import Free, free_hyperparameters
 from geokern.models.hidden import Bridge
-from geokern.models.inducing import Posterior, jitter, require_room
+from geokern.models.inducing import jitter, require_room
+from geokern.models.posterior import Posterior
 
 HIDDEN_DRAWS = 8
 """Of each hidden value in a step, in mirrored pairs."""
 
 
-class _Located(gpytorch.kernels.Kernel):
-    """A kernel on points that are located already, such as positions inside triangles."""
+class _Marginals(variational.VariationalStrategy):
+    """Hands GPyTorch's update the three covariances directly: its lazy ones cost as much again."""
 
-    def __init__(self, kernel: Kernel) -> None:
-        super().__init__()
-        self.kernel = kernel
-
-    def forward(self, x1: Tensor, x2: Tensor, diag: bool = False, **_: Any) -> Tensor:
-        x2 = x1 if x1.shape == x2.shape and x1.data_ptr() == x2.data_ptr() else x2
-        return self.kernel.paired(x1, x2) if diag else self.kernel.gram(x1, x2)
+    def forward(
+        self,
+        x: Tensor,
+        inducing_points: Tensor,
+        inducing_values: Tensor,
+        variational_inducing_covar: LinearOperator,
+        **_: Any,
+    ) -> MultivariateNormal:
+        kernel, identity = self.model.kernel, torch.eye(len(inducing_points)).to(x)
+        floor = jitter(kernel, inducing_points)
+        lower = torch.linalg.cholesky(
+            kernel.gram(inducing_points, inducing_points) + floor * identity
+        )
+        # The transpose is in the layout that a triangular solve wants.
+        cross = kernel.gram(x, inducing_points).T
+        shrinkage = variational_inducing_covar.to_dense() - identity
+        mean, change = ComputePredictiveUpdates.apply(lower, cross, shrinkage, inducing_values)
+        variance = (kernel.paired(x, x) + change).clamp(min=floor)
+        return MultivariateNormal(mean, DiagLinearOperator(variance))
 
 
 class Layer(DeepGPLayer):
@@ -47,17 +61,15 @@ class Layer(DeepGPLayer):
         kind = variational.NaturalVariationalDistribution
         kind = kind if last else variational.CholeskyVariationalDistribution
         values = kind(count, torch.Size([functions])).to(start.data.points)
-        strategy = variational.VariationalStrategy(self, start.inducing.start, values, False)
+        strategy = _Marginals(self, start.inducing.start, values, False)
         super().__init__(strategy, start.kernel.width, output_dims=None)
-        self.covariance, self.inducing, self.shared = _Located(start.kernel), start.inducing, shared
+        self.kernel, self.inducing, self.shared = start.kernel, start.inducing, shared
         self.hyperparameters = free_hyperparameters(start.kernel, start.data.points)
         with torch.no_grad():
             bound = start.bound(start.data)
             self._begin_at(bound.posterior(), last)
-        self.centre, self.unit = (
-            bound.level,
-            start.kernel.typical_variance(start.data.points) ** 0.5,
-        )
+        self.centre = bound.level
+        self.unit = start.kernel.typical_variance(start.data.points) ** 0.5
         self.lift = Free.between(torch.zeros_like(bound.level, requires_grad=start.constant))
 
     def _begin_at(self, posterior: Posterior, natural: bool) -> None:
@@ -73,17 +85,12 @@ class Layer(DeepGPLayer):
     def level(self) -> Tensor:
         return self.centre + self.unit * self.lift.raw
 
-    def forward(self, x: Tensor) -> gpytorch.distributions.MultivariateNormal:
-        return gpytorch.distributions.MultivariateNormal(x.new_zeros(len(x)), self.covariance(x))
-
     def marginals(self, points: Tensor) -> Normal:
         """The functions at located points `(..., n, width)`, shaped `(..., n, c)`."""
-        strategy = self.variational_strategy
-        strategy.inducing_points = self.inducing()
-        strategy.jitter_val = floor = jitter(self.covariance.kernel, strategy.inducing_points)
+        self.variational_strategy.inducing_points = self.inducing()
         joint = self(points.flatten(end_dim=-2), are_samples=True)
         # `joint.variance` has a floor that ignores the data's units.
-        variance = joint.lazy_covariance_matrix.diagonal().clamp(min=floor)
+        variance = joint.lazy_covariance_matrix.diagonal()
         mean, variance = (part.T.unflatten(0, points.shape[:-1]) for part in (joint.mean, variance))
         return Normal(self.level + mean, variance.sqrt(), validate_args=False)
 
@@ -92,7 +99,7 @@ class Layer(DeepGPLayer):
         values = self.variational_strategy._variational_distribution()
         root = values.lazy_covariance_matrix.cholesky().to_dense()
         root = root[:1] if self.shared else root
-        return Posterior(self.covariance.kernel, self.inducing(), values.mean.T, root, self.level)
+        return Posterior(self.kernel, self.inducing(), values.mean.T, root, self.level)
 
 
 class Network(DeepGP):

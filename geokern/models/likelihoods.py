@@ -20,19 +20,28 @@ class Likelihood(ABC):
 
     Attributes:
         conjugate: Whether one natural gradient step of size 1 lands on the best posterior.
+        tame: Whether the log density is concave with bounded curvature, so that a short natural
+            gradient step needs no check.
         free: The parameters of its own that a fit moves.
+        log_noise: The logarithm of the largest noise variance, if there is noise.
     """
 
-    conjugate = False
+    conjugate = tame = False
     free: tuple[Free, ...] = ()
+    log_noise: Tensor | None = None
 
     @abstractmethod
     def expected(self, data: Data, latent: Normal) -> Tensor:
         """`E log p(y | f)`, term by term, for latent values `(..., n, c)`."""
 
+    def fitted(self) -> dict[str, float]:
+        """The values of `free`, by name."""
+        return {}
+
 
 class Gaussian(Likelihood):
-    conjugate = True
+    conjugate = tame = True
+    log_noise: Tensor
 
     def __init__(self, log_noise: Tensor) -> None:
         self.log_noise, self.inner = log_noise, gpytorch.likelihoods.GaussianLikelihood()
@@ -45,6 +54,8 @@ class Gaussian(Likelihood):
 
 class StudentT(Likelihood):
     """The noise is its variance, which is `scale² · freedom / (freedom − 2)`."""
+
+    log_noise: Tensor
 
     def __init__(self, log_noise: Tensor, freedom: float, learn: bool) -> None:
         self.log_noise = log_noise
@@ -61,8 +72,13 @@ class StudentT(Likelihood):
         standard = _normal(latent.loc / scale, latent.scale / scale)
         return self.inner.expected_log_prob(data.values / scale, standard) - scale.log()
 
+    def fitted(self) -> dict[str, float]:
+        return {"freedom": self.inner.deg_free.item()}
+
 
 class Bernoulli(Likelihood):
+    tame = True
+
     def __init__(self, like: Tensor) -> None:
         self.inner = gpytorch.likelihoods.BernoulliLikelihood().to(like)
 
@@ -72,6 +88,8 @@ class Bernoulli(Likelihood):
 
 class Categorical(Likelihood):
     """Softmax, averaged over fixed nodes so that the bound is a smooth function."""
+
+    tame = True
 
     def __init__(self, classes: int, like: Tensor) -> None:
         self.inner = gpytorch.likelihoods.SoftmaxLikelihood(None, classes, mixing_weights=False)

@@ -5,7 +5,8 @@ from typing import Any
 import torch
 
 from geokern.kernels import Kernel
-from geokern.models.approximate import ApproximateModel, Fit, Task
+from geokern.models.approximate import ApproximateModel
+from geokern.models.task import Fit, Task
 
 
 class SparseGP(ApproximateModel):

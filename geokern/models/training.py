@@ -10,18 +10,19 @@ import torch
 from linear_operator.utils.errors import NanError, NotPSDError
 from torch import Tensor
 
-from geokern.models.approximate import Fit, Task
 from geokern.models.base import history_row
 from geokern.models.bound import Data
 from geokern.models.free import Free
 from geokern.models.layers import HIDDEN_DRAWS, Network
 from geokern.models.likelihoods import Likelihood
 from geokern.models.tabulation import tabulate
+from geokern.models.task import Fit, Task
 from geokern.progress import progress
 
 _MOST_STEPS = 3000
 _MOST_SETTLING_STEPS = 50
 _SLOWDOWNS = 1.0, 0.3, 0.1
+_BATCH_RATE = 0.3  # of a natural gradient step on a minibatch
 _HALVINGS = 30
 _CHUNK_ENTRIES = 2**21
 
@@ -40,7 +41,6 @@ class Training:
         self.data, self.noise = data, noise
         self.natural = list(network.layers[-1].variational_parameters())
         self.steps: list[dict[str, float]] = []
-        self.elbo = math.nan
         self._last_rate = 1.0
         tabulate(task.kernels[0], data.points, network.layers[0].inducing.start, task.optimize)
 
@@ -48,6 +48,10 @@ class Training:
         """What Adam moves, with the size of its steps."""
         layers, deep = self.network.layers, bool(self.network.bridges)
         shared = {free.raw: free for layer in layers for free in layer.hyperparameters}
+        # The bound treats layers as independent, so it overcharges for a warp, and would rather
+        # shrink the first layer's variance to nothing. That variance stays as its start was fitted.
+        for raw in self.task.kernels[0].scale_parameters() if deep else ():
+            shared.pop(raw, None)
         logarithms = [*shared.values(), *self.noise, *self.likelihood.free] * self.task.optimize
         hidden = [raw for layer in layers[:-1] for raw in layer.variational_parameters()]
         groups = [
@@ -100,7 +104,7 @@ class Training:
     ) -> tuple[float, list[Tensor]]:
         """The evaluation after a natural gradient step that does not lower the `known` one."""
         for _ in self._natural_steps(known[1], rate):
-            with suppress(NanError, NotPSDError):
+            with suppress(NanError, NotPSDError, torch.linalg.LinAlgError):
                 after = self._evaluate(batch, seed, wanted)
                 if after[0] >= known[0] - 1e-7 * (abs(known[0]) + len(self.data)):
                     return after
@@ -121,10 +125,11 @@ class Training:
             return self._improve(batch, seed, known, self._full_rate, wanted)
         # Slopes taken after the update would flatter the batch that it has just seen.
         known = self._evaluate(batch, seed, self.natural + wanted)
-        if self.likelihood.conjugate:
-            next(self._natural_steps(known[1], 0.3 * pace))
+        rate = _BATCH_RATE * pace
+        if self.likelihood.tame:
+            next(self._natural_steps(known[1], rate))
         else:
-            self._improve(batch, seed, known, 0.3 * pace, [])
+            self._improve(batch, seed, known, rate, [])
         return known[0], known[1][len(self.natural) :]
 
     def _batches(self, per_epoch: int) -> Iterator[Data]:
@@ -140,31 +145,34 @@ class Training:
         return steps - steps % per_epoch or steps
 
     def train(self, batch_size: int) -> None:
+        for _ in progress("fitting", self.advances(batch_size)):
+            pass
+
+    def advances(self, batch_size: int) -> Iterator[None]:
         """Slow down whenever a window of steps gains next to nothing, and stop the third time."""
         groups = [(part, size) for part, size in self._groups() if part]
         if not groups:
             return
         free = [free for part, _ in groups for free in part]
         settings = [{"params": [free.raw for free in part]} for part, _ in groups]
-        adam = torch.optim.Adam(settings, betas=(0.8, 0.95), maximize=True, foreach=True)
+        adam = torch.optim.Adam(settings, betas=(0.8, 0.95), maximize=True, fused=True)
         per_epoch = math.ceil(len(self.data) / batch_size)
         window = self._window(per_epoch)
         batches, gain = self._batches(per_epoch), 0.03 + 3e-4 * self.data.values.numel()
-        with progress("fitting") as bar:
-            for batch in itertools.islice(batches, 0 if self.likelihood.conjugate else 4):
-                self._step(batch, [], 1.0)
-            for pace in _SLOWDOWNS:
-                for setting, (_, size) in zip(adam.param_groups, groups, strict=True):
-                    setting["lr"] = size * pace
-                previous = -math.inf
-                while len(self.steps) < _MOST_STEPS:
-                    for batch in itertools.islice(batches, window):
-                        self._advance(adam, free, batch, pace)
-                        bar.update()
-                    average = float(np.mean([row["elbo"] for row in self.steps[-window:]]))
-                    if average < previous + gain:
-                        break
-                    previous = average
+        for batch in itertools.islice(batches, 0 if self.likelihood.conjugate else 4):
+            self._step(batch, [], 1.0)
+        for pace in _SLOWDOWNS:
+            for setting, (_, size) in zip(adam.param_groups, groups, strict=True):
+                setting["lr"] = size * pace
+            previous = -math.inf
+            while len(self.steps) < _MOST_STEPS:
+                for batch in itertools.islice(batches, window):
+                    self._advance(adam, free, batch, pace)
+                    yield
+                average = float(np.mean([row["elbo"] for row in self.steps[-window:]]))
+                if average < previous + gain:
+                    break
+                previous = average
 
     def _advance(self, adam: torch.optim.Adam, free: list[Free], batch: Data, pace: float) -> None:
         value, slopes = self._step(batch, [part.raw for part in free], pace)
@@ -177,7 +185,7 @@ class Training:
             for part in free:
                 part.raw.clamp_(part.low, part.high)
 
-    def settle(self) -> None:
+    def _settle(self) -> float:
         """Bring the last layer to its optimum on all of the data, with everything else kept."""
         seed, self._last_rate = int(self.task.random.integers(2**62)), 1.0
         wanted = [] if self.likelihood.conjugate else self.natural
@@ -186,8 +194,7 @@ class Training:
             before, known = known[0], self._improve(self.data, seed, known, self._full_rate, wanted)
             if not wanted or known[0] - before < 1e-4 + 1e-6 * len(self.data):
                 break
-        self.elbo = known[0]
-        self._record(self.elbo)
+        return known[0]
 
     def _record(self, value: float) -> None:
         row, kernels = {"elbo": value}, self.task.kernels
@@ -198,6 +205,9 @@ class Training:
             row["noise_variance"] = self.noise[0].raw.exp().item()
         self.steps.append(row)
 
-    def result(self, noise: object, extras: dict) -> Fit:
+    def finish(self, extras: dict) -> Fit:
+        bound, log_noise = self._settle(), self.likelihood.log_noise
+        self._record(bound)
+        noise = None if log_noise is None else self.task.fitted_noise(log_noise)
         layers = [layer.posterior() for layer in self.network.layers]
-        return Fit(layers, noise, self.elbo, self.steps if self.task.optimize else [], extras)
+        return Fit(layers, noise, bound, self.steps if self.task.optimize else [], extras)

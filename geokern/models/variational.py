@@ -10,16 +10,18 @@ from torch import Tensor
 from geokern.kernels import Kernel
 from geokern.kernels.paths import Field
 from geokern.models import classes
-from geokern.models.approximate import ApproximateModel, Fit, Task
+from geokern.models.approximate import ApproximateModel
 from geokern.models.base import one_of, to_numpy
 from geokern.models.bound import Data
 from geokern.models.collapsed import WARM_UP_SIZE, CollapsedSearch
 from geokern.models.observations import checked_values, in_order_of
 from geokern.models.prediction import Prediction
+from geokern.models.task import Fit, Task
 from geokern.spaces.numbers import labelled, positive_array, refuse, whole_number
 
 if TYPE_CHECKING:
     from geokern.models.likelihoods import Likelihood
+    from geokern.models.training import Training
 
 _LIKELIHOODS = "gaussian", "bernoulli", "categorical", "poisson", "student-t"
 _STARTING_FREEDOM = 4.0
@@ -133,13 +135,11 @@ class VariationalGP(ApproximateModel):
             return data, likelihoods.Bernoulli(data.points)
         return data, likelihoods.Categorical(len(task.extras["classes"]), data.points)
 
-    def _solve(self, task: Task) -> Fit:
+    def _training(self, task: Task) -> "Training":
         # Imported here so that only a fit waits for GPyTorch.
         from geokern.models.layers import Layer, Network
-        from geokern.models.likelihoods import StudentT
         from geokern.models.training import Training
 
-        self._refuse_unless(self._has_noise, noise_variance=task.noise)
         stand_in, gaussian = self._stand_in(task), self.likelihood == "gaussian"
         start = stand_in.collapse(task.kernels[0], WARM_UP_SIZE)
         if task.optimize and not gaussian:
@@ -149,14 +149,14 @@ class VariationalGP(ApproximateModel):
         training = Training(task, network, likelihood, data, start.noise * self._has_noise)
         if gaussian and len(start.data) == len(data):  # the collapsed bound is this one's peak
             training.steps = [{"elbo": row.pop("bound"), **row} for row in start.steps]
-        else:
+        return training
+
+    def _solve(self, task: Task) -> Fit:
+        self._refuse_unless(self._has_noise, noise_variance=task.noise)
+        training = self._training(task)
+        if not training.steps:
             training.train(self.batch_size)
-        training.settle()
-        extras = dict(task.extras)
-        if isinstance(likelihood, StudentT):
-            extras["freedom"] = likelihood.inner.deg_free.item()
-        noise = task.fitted_noise(start.log_noise) if self._has_noise else None
-        return training.result(noise, extras)
+        return training.finish(task.extras | training.likelihood.fitted())
 
     @property
     def classes(self) -> np.ndarray | None:

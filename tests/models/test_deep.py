@@ -2,9 +2,11 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import geokern as gk
 from geokern.models.hidden import hidden_columns
+from geokern.models.quadrature import normal_nodes
 
 LINE, PLANE = gk.Euclidean(1), gk.Euclidean(2)
 
@@ -27,7 +29,7 @@ def test_two_layers_beat_one_on_a_step(step):
 
 def test_paths_moments_covariance_and_density_agree(step):
     gp, x = step[1], np.array([-0.5, 0.0, 0.01, 0.7, 1.3])
-    paths, prediction = gp.sample(300, seed=0), gp.predict(x)
+    paths, prediction = gp.sample(600, seed=0), gp.predict(x)
     values = paths(x)
     assert (np.abs(values.mean(axis=0) - prediction.mean) < 0.25 * prediction.std).all()
     np.testing.assert_allclose(values.std(axis=0), prediction.std, rtol=0.2)
@@ -40,6 +42,16 @@ def test_paths_moments_covariance_and_density_agree(step):
     density = np.exp(gp.log_density(np.zeros(len(y)), y)) * (y[1] - y[0])
     assert density.sum() == pytest.approx(1, abs=1e-3)
     assert density @ y == pytest.approx(prediction.mean[1], abs=1e-3)
+
+
+def test_the_mixture_holds_the_rare_values_beside_a_jump(step, monkeypatch):
+    def plain_nodes(_count, dimension, _widening, like):
+        return normal_nodes(4096, dimension, like), like.new_full((4096,), 1 / 4096)
+
+    gp, x = step[1], np.linspace(-0.15, 0.15, 60)
+    found = gp.predict(x).std
+    monkeypatch.setattr("geokern.models.deep.wide_nodes", plain_nodes)
+    np.testing.assert_allclose(found, gp.predict(x).std, rtol=0.02)
 
 
 def test_first_layer_on_a_mesh():
@@ -111,3 +123,7 @@ def test_motorcycle(real_data, layers):
     table = pd.read_csv(real_data / "tables/motor.csv")
     gp = gk.DeepGP([gk.Matern(LINE)] * layers, 10).fit(table["times"], table["accel"])
     assert np.sqrt(np.mean((gp.predict(table["times"]).mean - table["accel"]) ** 2)) <= 23
+    for layer, bridge in gp._hidden:
+        ends = torch.tensor([[3.0], [12.0], [16.0], [25.0]], dtype=torch.float64)
+        calm, _, violent = bridge(ends, layer.average(ends))[:, 0].diff()
+        assert violent > 2 * abs(calm)  # nine milliseconds each

@@ -6,7 +6,8 @@ import geokern as gk
 from geokern import memory
 from geokern.kernels.filtered import FilteredSum
 from geokern.models.bound import Bound, Data
-from geokern.models.inducing import Posterior, choose
+from geokern.models.inducing import choose
+from geokern.models.posterior import Posterior
 from geokern.models.tabulation import tabulate
 
 
