@@ -1,22 +1,20 @@
-"""A stock GPyTorch `ExactGP` on a mesh, with geokern's kernel or with geometric_kernels'.
+"""A stock GPyTorch `ExactGP`, and the adapter's largest figures.
 
-Both sides use a Matérn kernel inside `ScaleKernel`, in float64 and on GPyTorch's default settings.
-Eigenpairs are computed before the clock starts.
+`python -m benchmarks.jobs.adapters teddy` prints the time and peak memory of a training step, and
+of predicting every vertex at once, beside geometric_kernels' front end, which needs 15 GB.
+`python -m benchmarks.jobs.adapters variances` prints the error of GPyTorch's conjugate gradients.
 """
 
-import statistics
-import time
+import sys
+from functools import partial
 
 import gpytorch
 import numpy as np
 import torch
 
-from benchmarks.subjects import mesh_arrays
-
-MODES = 1000
-OBSERVATIONS = 1000
-NU = 1.5
-STEPS = 10
+import geokern as gk
+from benchmarks import subjects
+from benchmarks.harness import measure, ratio, seconds
 
 
 class Model(gpytorch.models.ExactGP):
@@ -29,55 +27,39 @@ class Model(gpytorch.models.ExactGP):
         return gpytorch.distributions.MultivariateNormal(self.mean_module(x), self.covar_module(x))
 
 
-def gpytorch_ours() -> dict:
-    import geokern as gk
+def teddy() -> None:
+    from benchmarks.races import adapters
 
-    vertices, faces = mesh_arrays("teddy.obj", 2)
-    kernel = gk.Matern(gk.Mesh(vertices, faces), NU, _lengthscale(vertices), modes=MODES)
-    return _measure(gk.adapters.to_gpytorch(kernel.freeze("variance")), vertices)
-
-
-def gpytorch_peer() -> dict:
-    import geometric_kernels.torch  # noqa: F401 (registers the back end)
-    from geometric_kernels.frontends.gpytorch import GPyTorchGeometricKernel
-    from geometric_kernels.kernels import MaternGeometricKernel
-    from geometric_kernels.spaces import Mesh
-
-    vertices, faces = mesh_arrays("teddy.obj", 2)
-    kernel = MaternGeometricKernel(Mesh(vertices, faces), num=MODES)
-    return _measure(GPyTorchGeometricKernel(kernel, _lengthscale(vertices), NU), vertices)
+    make = partial(subjects._subdivided, "teddy.obj", 2)
+    job = adapters.Job(subjects.Subject("teddy, 26k", "Mesh", "teddy.ply", make), 1000, 1000)
+    for side in (adapters.step, adapters.predict):
+        ours, peer = (
+            measure(side, own, job, repeats=4) for own in (adapters.adapted, adapters.stock)
+        )
+        costs = [f"{seconds(own)} in {own['GB']:.2f} GB" for own in (ours, peer)]
+        print(f"{side.__name__}: {' against '.join(costs)}, {ratio(peer, ours)}", flush=True)
 
 
-def _lengthscale(vertices: np.ndarray) -> float:
-    return float(np.linalg.norm(np.ptp(vertices, axis=0))) / 10
+@torch.no_grad()
+def variances() -> None:
+    """The largest relative error at 100 points of the plane, under `RBFKernel() + Matérn`."""
+    kernels = {
+        "geokern": gk.adapters.to_gpytorch(gk.Matern(gk.Euclidean(2), 2.5, 0.3, 1.0)),
+        "GPyTorch": gpytorch.kernels.MaternKernel(2.5).initialize(lengthscale=0.3),
+    }
+    for count in (800, 1200, 2000):
+        test, x = torch.tensor(np.random.default_rng(0).random((100 + count, 2))).split(
+            [100, count]
+        )
+        for name, kernel in kernels.items():
+            model = Model(x, x[:, 0], gpytorch.kernels.RBFKernel() + kernel).double().eval()
+            model.likelihood.noise = 0.05
+            found = model(test).variance
+            with gpytorch.settings.fast_computations(solves=False):
+                error = (found / model(test).variance - 1).abs().max()
+            print(f"{count} observations, {name}'s kernel: {error:.2g}")
 
 
-def _measure(kernel: gpytorch.kernels.Kernel, vertices: np.ndarray) -> dict:
-    """Seconds for the median training step, and for the mean and variance at every vertex."""
-    random = np.random.default_rng(0)
-    observed = random.choice(len(vertices), OBSERVATIONS, replace=False)
-    signal = np.sin(vertices[observed, 0] / _lengthscale(vertices))
-    y = torch.tensor(signal + 0.1 * random.normal(size=OBSERVATIONS))
-    everywhere = torch.arange(len(vertices))[:, None]
-    x = everywhere[observed]
-    model = Model(x, y, kernel).double()
-    objective = gpytorch.mlls.ExactMarginalLogLikelihood(model.likelihood, model)
-    optimiser = torch.optim.Adam(model.parameters(), lr=0.1)
-
-    def step() -> float:
-        start = time.perf_counter()
-        optimiser.zero_grad()
-        (-objective(model(x), y)).backward()
-        optimiser.step()
-        return time.perf_counter() - start
-
-    step()  # computes any eigenpairs that the kernel left for its first use
-    steps = [step() for _ in range(STEPS)]
-    start = time.perf_counter()
-    with torch.no_grad():
-        posterior = model.eval()(everywhere)
-        mean, variance = posterior.mean, posterior.variance
-    predict = time.perf_counter() - start
-    if not (mean.isfinite().all() and variance.isfinite().all()):
-        raise RuntimeError("the prediction is not finite")
-    return {"step": statistics.median(steps), "predict": predict}
+if __name__ == "__main__":
+    for figure in sys.argv[1:]:
+        globals()[figure]()

@@ -1,24 +1,20 @@
-"""Speed and accuracy of the models with inducing points.
+"""The accuracy of the models with inducing points, and the cost of a very large fit.
 
 `python -m benchmarks.jobs.approximate NAME...` prints the named figures. Those on real data read
 the folder that GEOKERN_TEST_DATA names.
 """
 
-import statistics
 import sys
 import time
-from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
-import torch
 
 import geokern as gk
 from benchmarks.harness import peak_bytes
 from benchmarks.subjects import data_file
 
-INDUCING = 500
-LENGTHSCALE, NOISE = 0.2, 0.01
+NOISE = 0.01
 
 
 def _surface(points: np.ndarray) -> np.ndarray:
@@ -29,64 +25,6 @@ def _scattered(count: int) -> tuple[np.ndarray, np.ndarray]:
     random = np.random.default_rng(0)
     points = random.random((count, 2))
     return points, _surface(points) + NOISE**0.5 * random.normal(size=count)
-
-
-def _timed(step: Callable[[], float], repeats: int = 3) -> dict:
-    """The median of a few steps after a first one, with the bound that they computed."""
-    seconds, bound = [], step()
-    for _ in range(repeats):
-        start = time.perf_counter()
-        step()
-        seconds.append(time.perf_counter() - start)
-    return {"seconds": statistics.median(seconds), "bound": bound}
-
-
-def sparse_step_ours(count: int) -> dict:
-    """The bound and its gradient in the kernel, the noise and the inducing points."""
-    from geokern.models.bound import Bound, Data
-
-    points, values = map(torch.tensor, _scattered(count))
-    data = Data(points, values[:, None], torch.ones_like(values))
-    kernel = gk.Matern(gk.Euclidean(2), lengthscale=LENGTHSCALE, variance=1.0)
-    inducing = points[:INDUCING].clone().requires_grad_()
-
-    def step() -> float:
-        bound = Bound(kernel, inducing, data, NOISE, constant=False)
-        bound.gradient([*kernel.parameters(), inducing])
-        return bound.value
-
-    return _timed(step)
-
-
-def sparse_step_peer(count: int) -> dict:
-    """The same step with GPyTorch's SGPR, in float64."""
-    import gpytorch
-
-    points, values = map(torch.tensor, _scattered(count))
-    likelihood = gpytorch.likelihoods.GaussianLikelihood()
-    kernel = gpytorch.kernels.ScaleKernel(gpytorch.kernels.MaternKernel(nu=2.5))
-
-    class Sparse(gpytorch.models.ExactGP):
-        def __init__(self) -> None:
-            super().__init__(points, values, likelihood)
-            inducing = points[:INDUCING].clone()
-            self.covariance = gpytorch.kernels.InducingPointKernel(kernel, inducing, likelihood)
-
-        def forward(self, x: torch.Tensor) -> gpytorch.distributions.MultivariateNormal:
-            zero = x.new_zeros(len(x))
-            return gpytorch.distributions.MultivariateNormal(zero, self.covariance(x))
-
-    model = Sparse().double()
-    likelihood.noise, kernel.outputscale, kernel.base_kernel.lengthscale = NOISE, 1.0, LENGTHSCALE
-    objective = gpytorch.mlls.ExactMarginalLogLikelihood(likelihood, model)
-
-    def step() -> float:
-        model.zero_grad()
-        bound = objective(model(points), values)
-        bound.backward()
-        return bound.item() * count
-
-    return _timed(step)
 
 
 def million(count: int = 1_000_000) -> dict:
