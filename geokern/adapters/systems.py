@@ -10,6 +10,8 @@ from torch import Tensor
 from geokern import memory
 from geokern.adapters.plans import ALL, Plan, broadcast
 
+_BLOCK = 256
+
 
 def require_dense(size: int, matrices: int) -> None:
     """Refuse a solve that has no room for so many square matrices of this size."""
@@ -85,6 +87,28 @@ def _solve(factor: Tensor, values: Tensor) -> Tensor:
     return torch.linalg.solve_triangular(factor.mT, half, upper=True)
 
 
+def _inverse(factor: Tensor) -> Tensor:
+    """`S = (LLᵀ)⁻¹` in `2n³/3` operations, by matrix products, which outrun LAPACK's routine.
+
+    From the last block of columns back: with `X = L₂₁L₁₁⁻¹`, `S₂₁ = −S₂₂X` and
+    `S₁₁ = (L₁₁L₁₁ᵀ)⁻¹ − XᵀS₂₁`.
+    """
+    size = factor.shape[-1]
+    if size < 3 * _BLOCK or torch.is_grad_enabled():
+        return torch.cholesky_inverse(factor).mT  # in the layout of the kernel's arrays
+    inverse = factor.new_empty(factor.shape)
+    for first in reversed(range(0, size, _BLOCK)):
+        own, later = slice(first, first + _BLOCK), slice(first + _BLOCK, None)
+        corner = factor[..., own, own]
+        gain = torch.linalg.solve_triangular(
+            corner, factor[..., later, own], upper=False, left=False
+        )
+        below = (inverse[..., later, later] @ gain).neg_()
+        inverse[..., later, own], inverse[..., own, later] = below, below.mT
+        inverse[..., own, own] = torch.cholesky_inverse(corner) - gain.mT @ below
+    return inverse
+
+
 class _PlusDiagonal(torch.autograd.Function):
     """One pass over the matrix, and none for the gradient, where `diag_embed` takes three."""
 
@@ -117,8 +141,7 @@ class _QuadraticLogdet(torch.autograd.Function):
             factor = psd_safe_cholesky(matrix)
         solved = _solve(factor, values)
         pulled = solved * by_quadratic[..., None, :]
-        # The inverse is symmetric, and its transpose has the layout of the kernel's arrays.
-        scaled = torch.cholesky_inverse(factor).mT * by_logdet[..., None, None]
+        scaled = _inverse(factor) * by_logdet[..., None, None]
         if solved.ndim == 2:
             return scaled.addmm_(pulled, solved.T, alpha=-1), 2 * pulled
         by_matrix = scaled - (pulled @ solved.mT).sum_to_size(matrix.shape)
