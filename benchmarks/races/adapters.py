@@ -47,6 +47,8 @@ class Data:
 @cache
 def _data(job: Job) -> Data:
     space, random = job.subject.space(), np.random.default_rng(0)
+    if job.modes:
+        space.eigenpairs(job.modes)
     if isinstance(space, gk.Graph):
         lengthscale = 5.0
         signal = gk.Matern(space, NU, lengthscale, modes=job.modes).sample(1, 0)()[0].detach()

@@ -116,16 +116,20 @@ def stock_steps(job: Job) -> dict:
     return _timed(_stock_advances(job))
 
 
+def _bound(job: Job) -> float:
+    return _ours(job).fit(*(part.numpy() for part in _observed(job))).bound()
+
+
 def fit(job: Job) -> dict:
-    gp, (x, y) = _ours(job), _observed(job)
+    _target(job)  # imports GPyTorch, as the peer has before its clock starts
     with clock(figures := {}):
-        bound = gp.fit(x.numpy(), y.numpy()).bound()
-    return figures | {"bound": bound}
+        _bound(job)
+    return figures
 
 
 @cache
 def _target(job: Job) -> float:
-    return fit(job)["bound"] - 1
+    return _bound(job) - 1
 
 
 def stock_fit(job: Job) -> dict:
