@@ -7,6 +7,7 @@ from scipy.sparse.csgraph import connected_components
 
 from geokern.cli.lookalikes import lookalikes
 from geokern.io import GraphData, Locations
+from geokern.io.positions import parts
 from geokern.spaces import Graph, Mesh, PointCloud, welding
 
 _SLIVER = np.radians(1)
@@ -32,12 +33,12 @@ def survey_mesh(mesh: Mesh) -> Survey:
     # Two faces that agree in their winding run along their common edge in opposite directions.
     runs = np.bincount(edge, np.where(triangles[:, [1, 2, 0]].ravel() == ends[:, 0], 1, -1))
     areas, lengths, angles = _shapes(points[triangles])
-    parts = welding.parts(ends, len(points))
+    part = parts(ends, len(points))
     facts = {
         "kind": "mesh",
         "vertices": f"{len(mesh):,}, numbered from 0",
         "triangles": f"{len(mesh.faces):,}",
-        "connected parts": _sizes(parts),
+        "connected parts": _sizes(part),
         "boundary edges": f"{(uses == 1).sum():,}",
         "size": _size(points),
         "area": f"{areas.sum():.6g}",
@@ -57,7 +58,7 @@ def survey_mesh(mesh: Mesh) -> Survey:
             ),
             ((uses > 2).sum(), "non-manifold edges", "all their faces are joined"),
             (((uses == 2) & (runs != 0)).sum(), "edges between flipped faces", "harmless"),
-            _separate(parts),
+            _separate(part),
         ],
     )
 
@@ -66,14 +67,14 @@ def survey_graph(data: GraphData) -> Survey:
     graph = Graph(data.adjacency, positions=data.positions, nodes=data.nodes)
     adjacency = graph.adjacency
     degrees, weights = np.diff(adjacency.indptr), adjacency.data
-    parts = connected_components(adjacency, directed=False)[1]
+    part = connected_components(adjacency, directed=False)[1]
     kind = "integers" if all(type(node) is int for node in graph.nodes) else "text"
     facts = {
         "kind": "graph",
         "nodes": f"{len(graph):,}",
         "labels": f"{kind}, such as {', '.join(map(repr, graph.nodes[:3]))}",
         "edges": f"{adjacency.nnz // 2:,}",
-        "connected parts": _sizes(parts),
+        "connected parts": _sizes(part),
         "degrees": _span(degrees),
         "weights": _span(weights),
         "positions": "none" if graph.positions is None else f"{graph.positions.shape[1]}D",
@@ -91,23 +92,23 @@ def survey_graph(data: GraphData) -> Survey:
                 f"{''.join(pairs[:1])} are separate nodes",
             ),
             (faint, "edges a million times weaker than the strongest", "weights are affinities"),
-            _separate(parts),
+            _separate(part),
         ],
     )
 
 
 def survey_cloud(cloud: PointCloud) -> Survey:
-    parts = connected_components(cloud.laplacian()[0], directed=False)[1]
+    part = connected_components(cloud.laplacian()[0], directed=False)[1]
     facts = {
         "kind": "point cloud",
         "points": f"{len(cloud):,}, numbered from 0",
-        "connected parts": _sizes(parts),
+        "connected parts": _sizes(part),
         "size": _size(cloud.points),
         "area": f"{cloud.volume:.6g}",
     }
     repeated = len(cloud) - cloud.mode_count
     return Survey(
-        facts, [(repeated, "repeated points", "they keep their numbers"), _separate(parts)]
+        facts, [(repeated, "repeated points", "they keep their numbers"), _separate(part)]
     )
 
 
@@ -126,12 +127,12 @@ def _shapes(corners: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return areas, lengths, np.arctan2(4 * areas, middle**2 + long**2 - short**2)
 
 
-def _separate(parts: np.ndarray) -> Oddity:
-    return parts.max(), "parts apart from the largest", "the signal is independent between parts"
+def _separate(part: np.ndarray) -> Oddity:
+    return part.max(), "parts apart from the largest", "the signal is independent between parts"
 
 
-def _sizes(parts: np.ndarray) -> str:
-    sizes = np.bincount(parts)
+def _sizes(part: np.ndarray) -> str:
+    sizes = np.bincount(part)
     return "1" if len(sizes) == 1 else f"{len(sizes):,}, of size {_span(sizes)}"
 
 

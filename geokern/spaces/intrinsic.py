@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 _DELAUNAY = 2e-6  # how far below zero cot α + cot β may be, as at right angles with rounding
+_TIE = 2 * _DELAUNAY  # sin(α + β) below which the other diagonal may pass as Delaunay too
 _FACES_A_ROUND = 100  # a round of few flips takes as long as compiled code spends on so many faces
 
 
@@ -18,12 +19,14 @@ class Triangulation:
         lengths: Of the sides, `(3m,)`.
         cotangents: Of the angles opposite the sides, `(3m,)`.
         areas: Of the faces, `(m,)`.
+        changed: Whether a flip made each face, `(m,)`.
     """
 
     def __init__(self, tails: np.ndarray, twins: np.ndarray, lengths: np.ndarray) -> None:
         self.tails, self.twins, self.lengths = tails, twins, lengths
         cotangents, self.areas = _angles_and_areas(lengths.reshape(3, -1))
         self.cotangents = cotangents.ravel()
+        self.changed = np.zeros(len(self.areas), bool)
 
     @classmethod
     def of_mesh(cls, points: np.ndarray, triangles: np.ndarray, slack: float) -> Self | None:
@@ -81,6 +84,15 @@ class Triangulation:
     def is_delaunay(self) -> bool:
         return bool(self.weights().min() >= -_DELAUNAY)
 
+    def is_ambiguous(self) -> bool:
+        """Whether flips in another order could end elsewhere: a changed face has a tied edge.
+
+        At a tie `α + β = π`, and either diagonal is Delaunay. They give different masses.
+        """
+        sides = np.flatnonzero(np.tile(self.changed, 3))
+        here, there = self.cotangents[sides], self.cotangents[self.twins[sides]]
+        return bool((here + there < _TIE * np.hypot(1, here) * np.hypot(1, there)).any())
+
     def doubled(self) -> Self:
         """The front and back of the surface, glued along the boundary, which then can flip too."""
         count = len(self.areas)
@@ -90,7 +102,9 @@ class Triangulation:
         last = 6 * count - 1  # the back lists the sides in reverse, so s faces last - s
         front[on_rim] = last - front[on_rim]
         halves = (tails, np.roll(tails, -1, axis=0)), (front, last - front), (lengths, lengths)
-        return type(self)(*(np.hstack([a, b[::-1, ::-1]]).ravel() for a, b in halves))
+        both = type(self)(*(np.hstack([a, b[::-1, ::-1]]).ravel() for a, b in halves))
+        both.changed = np.concatenate([self.changed, self.changed[::-1]])
+        return both
 
     def _flip(self, sides: np.ndarray, moved: np.ndarray) -> np.ndarray:
         """Turn faces `abc` and `bad` into `dca` and `cdb`, and return the sides around them.
@@ -113,8 +127,9 @@ class Triangulation:
         self.twins[new], self.twins[partners] = partners, new
 
         faces = np.concatenate([ab, ba]) % count
-        changed = faces + steps
-        self.cotangents[changed], self.areas[faces] = _angles_and_areas(self.lengths[changed])
+        theirs = faces + steps
+        self.cotangents[theirs], self.areas[faces] = _angles_and_areas(self.lengths[theirs])
+        self.changed[faces] = True
         return new
 
 

@@ -1,7 +1,6 @@
 """Stiffness and mass of triangle meshes and point clouds."""
 
 import numpy as np
-import scipy
 from scipy import sparse
 
 from geokern.spaces.intrinsic import Triangulation
@@ -11,9 +10,6 @@ Laplacian = tuple[sparse.csr_array, np.ndarray]
 
 _MOLLIFY = 1e-5  # the least slack in a triangle inequality, in mean edge lengths
 _NO_WEIGHT = 1e-7  # cotangents have no unit; one this small is a right angle with rounding
-_SHEAR = 5e-3  # ten times what robust_laplacian takes for a tie
-_RIGHT_ANGLE = 2e-4  # its cosine, with rounding
-_PROBES = 200
 
 
 def mesh_laplacian(points: np.ndarray, triangles: np.ndarray) -> Laplacian:
@@ -29,11 +25,16 @@ def mesh_laplacian(points: np.ndarray, triangles: np.ndarray) -> Laplacian:
 
 
 def manifold_laplacian(points: np.ndarray, triangles: np.ndarray) -> Laplacian | None:
-    """`mesh_laplacian` of an oriented manifold that few rounds of flips repair; otherwise None."""
+    """`mesh_laplacian` of an oriented manifold that few rounds of flips repair; otherwise None.
+
+    It is also None where the order of the flips matters, since robust_laplacian's order decides.
+    """
     surface = Triangulation.of_mesh(points, triangles, _MOLLIFY)
     if surface is None or not surface.make_delaunay():
         return None
     if not surface.is_delaunay() and not (surface := surface.doubled()).make_delaunay():
+        return None
+    if surface.is_ambiguous():
         return None
     layers = len(surface.areas) // len(triangles)
     tails, heads = surface.tails, np.roll(surface.tails, -len(surface.areas))
@@ -58,14 +59,9 @@ def cloud_laplacian(points: np.ndarray, neighbors: int) -> Laplacian:
     import robust_laplacian
 
     unit, size = unit_size(points)
-    neighbors = min(neighbors, len(unit) - 1)
     try:
-        stiffness, mass = np.mean(
-            [
-                robust_laplacian.point_cloud_laplacian(cloud, _MOLLIFY, neighbors)
-                for cloud in _without_ties(unit, neighbors)
-            ],
-            axis=0,
+        stiffness, mass = robust_laplacian.point_cloud_laplacian(
+            unit, _MOLLIFY, min(neighbors, len(unit) - 1)
         )
     except RuntimeError as error:
         raise ValueError(
@@ -73,26 +69,6 @@ def cloud_laplacian(points: np.ndarray, neighbors: int) -> Laplacian:
             "raise neighbors, or remove stray points"
         ) from error
     return _symmetric(stiffness), mass.diagonal() * size**2
-
-
-def _without_ties(points: np.ndarray, neighbors: int) -> list[np.ndarray]:
-    """The points; or if they are on a rectangular lattice, two opposite shears of them.
-
-    Both diagonals of a rectangle are Delaunay, so its area would count 4/3 times. A shear picks
-    one diagonal, and the mean over the two cancels its distortion to first order.
-    """
-    probes = points[np.random.default_rng(0).integers(len(points), size=_PROBES)]
-    tree = scipy.spatial.cKDTree(points, balanced_tree=False, compact_nodes=False)
-    distances, nearest = tree.query(probes, k=range(2, neighbors + 2))
-    directions = (points[nearest] - probes[:, None]) / distances[..., None]
-    is_square = abs(np.einsum("pnk,pk->pn", directions, directions[:, 0])) < _RIGHT_ANGLE
-    if is_square.any(axis=1).mean() < 0.1:
-        return [points]
-    probe, other = np.argwhere(is_square)[0]
-    along, across = directions[probe, [0, other]]
-    frame = np.array([along, across, np.cross(along, across)])
-    shift = points @ frame.T @ (_SHEAR * (1 - np.eye(3))) @ frame
-    return [points + shift, points - shift]
 
 
 def from_weights(weights: sparse.csr_array) -> sparse.csr_array:

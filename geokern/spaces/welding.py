@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from geokern.io.positions import diagonal, leaders, parts
-
-__all__ = ["edges", "parts", "unit_size", "weld_mesh"]
+from geokern.io.positions import diagonal, leaders
 
 
 def weld_mesh(
@@ -36,7 +34,7 @@ def edges(triangles: np.ndarray) -> np.ndarray:
 def unit_size(points: np.ndarray) -> tuple[np.ndarray, float]:
     """The points centred and scaled to a diagonal of 1, and the diagonal that they had."""
     size = diagonal(points)
-    return (points - [axis.mean() for axis in points.T]) / size, size
+    return (points - points.mean(axis=0)) / size, size
 
 
 def _proper(faces: np.ndarray) -> np.ndarray:

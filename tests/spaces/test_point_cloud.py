@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import robust_laplacian
 
 from geokern.spaces import PointCloud
 from tests.shapes import grid_mesh, icosphere
@@ -19,13 +20,13 @@ def test_points_in_the_plane_have_the_spectrum_of_their_square():
     np.testing.assert_allclose(values, [0, 1, 1, 2, 4, 4], rtol=0.02, atol=1e-8)
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_a_lattice_has_the_area_that_it_covers(seed):
-    turn = np.linalg.qr(np.random.default_rng(seed).normal(size=(3, 3)))[0] if seed else np.eye(3)
-    height = 1 - seed / 10
-    cloud = PointCloud(grid_mesh(20, 20)[0] * [1, height, 0] @ turn)
-    assert_usable(cloud)
-    assert cloud.volume == pytest.approx(height, rel=0.01)
+def test_a_lattice_has_the_laplacian_that_saved_models_rely_on():
+    points = grid_mesh(20, 20)[0]
+    unit = (points - points.mean(axis=0)) / np.sqrt(2)
+    expected, expected_mass = robust_laplacian.point_cloud_laplacian(unit)
+    stiffness, mass = PointCloud(points).laplacian()
+    np.testing.assert_allclose(stiffness.toarray(), expected.toarray(), atol=1e-6)
+    np.testing.assert_allclose(mass, 2 * expected_mass.diagonal(), rtol=1e-6)
 
 
 def test_duplicates_share_a_row():
