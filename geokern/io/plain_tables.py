@@ -1,15 +1,14 @@
 """Tables of nothing but numbers, read with no string made for a cell."""
 
-import warnings
 from contextlib import suppress
-from io import BytesIO
 from itertools import zip_longest
 
 import numpy as np
 
+from geokern.io.arrow import read_columns
 from geokern.io.failures import require_memory
 from geokern.io.layout import SPACES
-from geokern.io.scanning import blocks, parse_numbers
+from geokern.io.scanning import blocks
 
 _NUMERALS = b"0123456789.eE+-"
 
@@ -30,22 +29,20 @@ def read_plain(
     require_memory(45 * width * count)
     columns = zip_longest(*filter(None, sample), fillvalue="0.")
     whole = ["".join(cells).replace("-", "").isdecimal() for cells in columns]
-    is_tidy = gaps + b"\n" == (separator * (width - 1) + "\n").encode() * count
-    if is_tidy and len(set(whole)) == 1:
+    if separator == SPACES and gaps + b"\n" != (b" " * (width - 1) + b"\n") * count:
+        body = b"".join(map(_single_spaced, blocks(body)))
+    for kinds in ([np.int64 if is_whole else np.float64 for is_whole in whole], [float] * width):
         with suppress(ValueError):
-            values = parse_numbers(body.replace(separator.encode(), b" "), whole[0])
-            # An integer that is too large comes back as the largest.
-            if len(values) == count * width and -1e18 < values.min() <= values.max() < 1e18:
-                return list(values.reshape(count, width).T)
-    for kinds in (whole, [False] * width):
-        fields = [(str(column), "i8" if kind else "f8") for column, kind in enumerate(kinds)]
-        delimiter = None if separator == SPACES else separator
-        # Before 2.3, NumPy only warns when it rounds 1.5 to an integer.
-        with suppress(ValueError, DeprecationWarning), warnings.catch_warnings(action="error"):
-            rows = np.loadtxt(BytesIO(body), fields, None, delimiter, ndmin=1)
-            is_full = len(rows) == count and len(fields) == width
-            return [rows[name] for name, _ in fields] if is_full else None
+            cells = read_columns(body, separator, kinds)
+            return cells if len(cells[0]) == count and len(cells) == width else None
     return None
+
+
+def _single_spaced(lines: bytes) -> bytes:
+    """`lines` with one space between their words, and none around them."""
+    letters = np.frombuffer(b"\n" + lines.replace(b"\t", b" "), np.uint8)
+    is_kept = (letters[1:] != ord(" ")) | (letters[:-1] > ord(" "))
+    return letters[1:][is_kept].tobytes().replace(b" \n", b"\n")
 
 
 def _has_odd_integer(body: bytes, separator: str) -> bool:

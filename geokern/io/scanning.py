@@ -4,14 +4,15 @@ import re
 import warnings
 from codecs import BOM_UTF8
 from collections.abc import Iterator
-from contextlib import suppress
 
 import numpy as np
+
+from geokern.io.arrow import read_columns
 
 _BLOCK = 2**18
 _NUMBER = re.compile(rb"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
 _INTEGER = re.compile(rb"[-+]?\d+")
-_POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])  # those that are exact
+_ONE_A_LINE = bytes.maketrans(b" \t\v\f", b"\n\n\n\n")
 
 
 def unix_lines(text: bytes) -> bytes:
@@ -30,66 +31,12 @@ def blocks(text: bytes, start: int = 0) -> Iterator[bytes]:
 
 def parse_numbers(text: bytes, whole: bool = False) -> np.ndarray:
     """The numbers in `text`, separated by white space: float64, or int64 if `whole`."""
-    parts = [_parse_block(block, whole) for block in blocks(text or b" ")]
-    return np.concatenate(parts)
-
-
-def _parse_block(block: bytes, whole: bool) -> np.ndarray:
-    if block and not whole:
-        with suppress(ValueError):
-            return _short_decimals(block)
-    return _parse_plainly(block, whole)
-
-
-def _short_decimals(text: bytes) -> np.ndarray:
-    """Decimals as `digits × 10^power`, since NumPy reads integers eight times faster than floats.
-
-    Both factors are exact, so the result is rounded once and is the nearest float (Clinger).
-
-    Raises:
-        ValueError: For longer numbers and for anything unusual.
-    """
-    padded = b" " + text + b" "
-    spaced = padded.replace(b"e", b" ").replace(b"E", b" ")  # an exponent is a word of its own
-    letters, written = np.frombuffer(spaced, np.uint8), np.frombuffer(padded, np.uint8)
-    ink = letters > ord(" ")
-    bounds = np.flatnonzero(ink[1:] != ink[:-1])
-    before, last = bounds[::2], bounds[1::2]
-    points, marks = np.flatnonzero(letters == ord(".")), np.flatnonzero(letters != written)
-    pointed, exponents = np.searchsorted(last, points), np.searchsorted(last, marks)
-    digits_expected = np.concatenate([last, points + 1, marks - 1])
-    if (
-        (last - before).max(initial=0) > 18
-        or (letters[digits_expected] - np.uint8(ord("0")) > 9).any()
-        or not (ink[marks + 1].all() and np.diff(pointed).all())
-        or (np.diff(exponents) == 1).any()
-    ):
-        raise ValueError
-    values = _parse_plainly(spaced.replace(b".", b""), whole=True).astype(np.float64)
-    if len(values) != len(last):
-        raise ValueError
-    decimals = np.zeros(len(last), np.int64)
-    decimals[pointed] = last[pointed] - points
-    decimals[exponents - 1] -= values[exponents].clip(-999, 999).astype(np.int64)
-    is_exact = abs(values).max(initial=0) < 2**53 and abs(decimals).max(initial=0) < 23
-    if not is_exact or decimals[exponents].any():
-        raise ValueError
-    values /= _POWERS_OF_TEN.take(decimals, mode="clip")
-    values[exponents - 1] *= _POWERS_OF_TEN.take(-decimals[exponents - 1], mode="clip")
-    zeros = np.flatnonzero(values == 0)
-    values[zeros[letters[before[zeros] + 1] == ord("-")]] = -0.0
-    return np.delete(values, exponents) if len(exponents) else values
-
-
-def _parse_plainly(text: bytes, whole: bool) -> np.ndarray:
-    dtype = np.int64 if whole else np.float64
     if not text or text.isspace():
-        return np.empty(0, dtype)
+        return np.empty(0, np.int64 if whole else np.float64)
     try:
-        if text.rstrip().endswith((b"-", b"+")):  # which NumPy reads as the integer 0
-            raise ValueError
-        with warnings.catch_warnings(action="error"):  # before 2.3, NumPy only warns of bad text
-            return np.fromstring(text, dtype, sep=" ")
+        if whole:
+            return _parse_integers(text)
+        return read_columns(text.translate(_ONE_A_LINE), ",", [np.float64])[0]
     except (ValueError, DeprecationWarning):
         valid, kind = (_INTEGER, "a whole number") if whole else (_NUMBER, "a number")
         words = (match[0] for match in re.finditer(rb"\S+", text))
@@ -97,9 +44,17 @@ def _parse_plainly(text: bytes, whole: bool) -> np.ndarray:
         raise ValueError(f"has {word[:30].decode('latin-1')!r} where {kind} belongs") from None
 
 
+def _parse_integers(text: bytes) -> np.ndarray:
+    """NumPy reads integers as fast as Arrow, which would take 0x1F and refuse +1."""
+    if text.rstrip().endswith((b"-", b"+")):  # which NumPy reads as the integer 0
+        raise ValueError
+    with warnings.catch_warnings(action="error"):  # before 2.3, NumPy only warns of bad text
+        return np.fromstring(text, np.int64, sep=" ")
+
+
 def parse_words(text: bytes, count: int, whole: bool = False) -> np.ndarray:
     """`parse_numbers` of a text that is known to have `count` words."""
-    if len(values := _parse_block(text, whole)) != count:
+    if len(values := parse_numbers(text, whole)) != count:
         raise ValueError("has a word that is not one number; it is cut off or damaged")
     return values
 

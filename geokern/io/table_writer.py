@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Mapping
+from itertools import groupby
 from numbers import Number
 from typing import Any
 
 import numpy as np
 
+from geokern.io.arrow import format_rows
 from geokern.io.cells import protect
 from geokern.io.failures import FilePath
 from geokern.io.replacing import atomic
@@ -29,16 +31,26 @@ def write_table(path: FilePath, columns: Mapping[str, Any]) -> None:
     shapes = {name: array.shape for name, array in zip(columns, arrays, strict=True)}
     if len(set(shapes.values())) != 1 or arrays[0].ndim != 1:
         raise ValueError(f"columns must be one or more vectors of one length, not shaped {shapes}")
-    with atomic(path) as draft, draft.open("w", encoding="utf-8", newline="") as stream:
-        stream.write(",".join(map(_cell, columns)) + "\n")
+    with atomic(path) as draft, draft.open("wb") as stream:
+        stream.write(",".join(map(_cell, columns)).encode() + b"\n")
         for start in range(0, len(arrays[0]), _BATCH):
-            cells = [_cells(array[start : start + _BATCH]) for array in arrays]
-            stream.write("\n".join(map(",".join, zip(*cells, strict=True))) + "\n")
+            stream.write(_lines([array[start : start + _BATCH] for array in arrays]))
 
 
-def _cells(values: np.ndarray) -> list[str]:
-    is_plain = values.dtype.kind in "iuf" and not np.isnan(values).any()
-    return list(map(str if is_plain else _cell, values.tolist()))
+def _lines(columns: list[np.ndarray]) -> bytes:
+    if all(map(_is_numeric, columns)):
+        return format_rows(columns)
+    pieces = []
+    for is_numeric, neighbours in groupby(columns, _is_numeric):
+        if is_numeric:
+            pieces.append(format_rows(list(neighbours)).splitlines())
+        else:
+            pieces += [[_cell(cell).encode() for cell in text.tolist()] for text in neighbours]
+    return b"\n".join(map(b",".join, zip(*pieces, strict=True))) + b"\n"
+
+
+def _is_numeric(column: np.ndarray) -> bool:
+    return column.dtype.kind in "iuf"
 
 
 def _cell(value: Any) -> str:
