@@ -1,7 +1,9 @@
 """Tables of values at vertices, nodes or positions."""
 
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -13,7 +15,8 @@ Key = Literal["vertex", "node", "position"]
 Points = np.ndarray | list[str]
 
 
-class Locations(NamedTuple):
+@dataclass(frozen=True)
+class Locations:
     """`points` are int64 vertex numbers, exact node labels as text, or (n, 3) positions.
 
     `positions` are the columns x, y, z, if a table of vertex numbers has those too.
@@ -21,21 +24,16 @@ class Locations(NamedTuple):
 
     key: Key
     points: Points
-    positions: np.ndarray | None = None
+    positions: np.ndarray | None
 
 
-class Observations(NamedTuple):
-    """`values` (n,) of the column `name` at `points`; `skipped` rows had no value.
+@dataclass(frozen=True)
+class Observations(Locations):
+    """`values` (n,) of the column `name` at `points`; `skipped` rows had no value."""
 
-    `key`, `points` and `positions` are as in `Locations`.
-    """
-
-    key: Key
-    points: Points
     values: np.ndarray
     name: str
     skipped: int
-    positions: np.ndarray | None = None
 
 
 def read_observations(path: FilePath, value: str | None = None) -> Observations:
@@ -55,7 +53,7 @@ def read_observations(path: FilePath, value: str | None = None) -> Observations:
         table.keep(observed)
         points = _points(table, key, places)
         name, skipped = table.name(column), int((~observed).sum())
-        return Observations(key, points, values[observed], name, skipped, _positions(table, key))
+        return Observations(key, points, _positions(table, key), values[observed], name, skipped)
 
 
 def read_locations(path: FilePath) -> Locations:
@@ -71,14 +69,15 @@ def read_node_positions(path: FilePath) -> tuple[Locations, np.ndarray]:
     with reading(path) as file:
         table = Table(file, _names_places)
         key, places = _place_columns(table)
-        if not (columns := _coordinates(table)):
+        if not (columns := coordinate_columns(table.find)):
             raise ValueError(f"needs the columns x and y; it has {table.listing()}")
         positions = np.column_stack([table.numbers(column) for column in columns])
-        return Locations(key, _points(table, key, places)), positions
+        return Locations(key, _points(table, key, places), None), positions
 
 
-def _coordinates(table: Table) -> list[int]:
-    return table.find("x", "y", "z") or table.find("x", "y")
+def coordinate_columns(find: Callable[..., list]) -> list:
+    """The columns x, y and perhaps z, given a `find` that works like `Table.find`."""
+    return find("x", "y", "z") or find("x", "y")
 
 
 def _names_places(names: list[str]) -> int:
@@ -106,7 +105,7 @@ def _value_column(table: Table, places: list[int], value: str | None) -> int:
         if found := table.find(value):
             return found[0]
         raise ValueError(f"value={value!r} is not one of its columns: {table.listing()}")
-    taken = [*places, *_coordinates(table), *table.find("id")]
+    taken = [*places, *coordinate_columns(table.find), *table.find("id")]
     others = [at for at in table.columns if at not in taken]
     numeric = others if len(others) == 1 else [at for at in others if table.is_numeric(at)]
     if not numeric:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from geokern.io import from_networkx, read_graph
+from geokern.io.observations import coordinate_columns
 from geokern.spaces.adjacency import square_matrix, symmetric_weights
 from geokern.spaces.discrete import DiscreteSpace
 from geokern.spaces.labels import Labels
@@ -141,19 +142,21 @@ def _labelled_matrix(frame: Any, nodes: Any) -> tuple[Any, Any]:
     return frame, named[0]
 
 
-def _coordinate_columns(frame: Any) -> Any:
+def _by_node(frame: Any) -> Any:
     """A table of nodes as its x, y and perhaps z, indexed by its column of labels if it has one."""
     column = {str(name).lower(): name for name in frame.columns}
-    if key := next((column[name] for name in ("node", "id") if name in column), None):
+
+    def find(*names: str) -> list:
+        return [column[name] for name in names] if column.keys() >= set(names) else []
+
+    if key := find("node") or find("id"):
         frame = frame.set_index(key)
-    if "x" in column and "y" in column:
-        return frame[[column[axis] for axis in "xyz" if axis in column]]
-    return frame
+    return frame[axes] if (axes := coordinate_columns(find)) else frame
 
 
 def _positions(positions: Any, labels: Labels) -> np.ndarray:
     if hasattr(positions, "set_index"):
-        positions = _coordinate_columns(positions)
+        positions = _by_node(positions)
     keyed = labelled(positions)
     if keyed is None:
         array, rows = real_array(positions, "positions"), labels.order
