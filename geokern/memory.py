@@ -6,7 +6,7 @@ from pathlib import Path
 import psutil
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-_NEGLIGIBLE = 2**24
+NEGLIGIBLE = 2**24  # bytes that are never refused
 
 
 class TooLargeError(ValueError):
@@ -31,7 +31,7 @@ def available() -> int:
 
 def require(size: float, job: str, remedy: str) -> None:
     """Raise `TooLargeError` unless `size` bytes are available for `job`."""
-    if size > _NEGLIGIBLE and size > (free := available()):
+    if size > NEGLIGIBLE and size > (free := available()):
         raise TooLargeError(
             f"{job} needs about {size / 1e9:,.1f} GB and {free / 1e9:,.1f} GB are free; {remedy}"
         )

@@ -4,12 +4,14 @@ from types import SimpleNamespace
 
 import numpy as np
 from scipy import linalg
+from scipy.sparse.csgraph import connected_components
 
 
 def all_eigenpairs(space):
     stiffness, mass = space.laplacian()
     root = np.sqrt(mass)
     values, vectors = linalg.eigh(stiffness.toarray() / np.outer(root, root), driver="evd")
+    values[: connected_components(stiffness != 0)[0]] = 0  # a root magnifies their rounding
     return values.clip(min=0), vectors / root[:, None], mass
 
 

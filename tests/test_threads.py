@@ -44,7 +44,8 @@ JOBS = {
 
 
 def settings():
-    counts = torch.get_num_threads(), torch.get_num_interop_threads(), numba.get_num_threads()
+    # numba comes first: asking it starts its own pool, which resets the OpenMP that torch shares.
+    counts = numba.get_num_threads(), torch.get_num_threads(), torch.get_num_interop_threads()
     pools = {pool["filepath"]: pool["num_threads"] for pool in threadpool_info()}
     return pools, counts, set(os.environ.items())
 

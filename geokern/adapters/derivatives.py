@@ -39,7 +39,7 @@ def _of_leaf(leaf: Leaf, points: Tensor) -> tuple[Tensor, Slopes]:
     if filters := getattr(leaf, "filtered", None):
         # With each filter's matrix stored, the kernel is a weighted sum that autograd can follow.
         filters.weights(leaf)
-        if not filters._has_kept(points, points):
+        if not filters.has_kept(points, points):
             filters.keep(leaf, points, points)
     with torch.no_grad():
         gram = leaf.gram(points, points)

@@ -15,7 +15,8 @@ from torch import Tensor
 
 from geokern.adapters.operators import Covariance, Noisy, plan_of
 from geokern.adapters.plans import ALL, Plan, broadcast, factored
-from geokern.adapters.systems import DenseSystem, LowRankSystem, whitened
+from geokern.adapters.systems import DenseSystem, LowRankSystem
+from geokern.triangular import whitened
 
 _FEATURE_CHUNK = 2**20
 _COVARIANCE_CHUNK = 2**24  # larger, since each chunk evaluates the training points again

@@ -9,8 +9,7 @@ from torch import Tensor
 
 from geokern import memory
 from geokern.adapters.plans import ALL, Plan, broadcast
-
-_BLOCK = 256
+from geokern.triangular import inverse_from, solve_with
 
 
 def require_dense(size: int, matrices: int) -> None:
@@ -31,7 +30,7 @@ class DenseSystem:
         return psd_safe_cholesky(self.matrix)
 
     def solve(self, values: Tensor) -> Tensor:
-        return _solve(self.factor, values)
+        return solve_with(self.factor, values)
 
     def quadratic_logdet(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """`yᵀ(K + D)⁻¹y` for each column `y` of `values`, and `log |K + D|`."""
@@ -63,7 +62,7 @@ class LowRankSystem:
 
     def coefficients(self, values: Tensor) -> Tensor:
         """The posterior mean of the coefficients of `Φ`."""
-        return self.scales * _solve(self.factor, self._project(values))
+        return self.scales * solve_with(self.factor, self._project(values))
 
     def solve(self, values: Tensor) -> Tensor:
         return (values - self.basis @ self.coefficients(values)) / self.noise
@@ -73,40 +72,6 @@ class LowRankSystem:
         explained, logdet = _QuadraticLogdet.apply(self.matrix, self._project(values))
         of_noise = self.noise.log().mean(dim=(-2, -1)) * values.shape[-2]
         return (values.square() / self.noise).sum(dim=-2) - explained, logdet + of_noise
-
-
-def whitened(factor: Tensor, rows: Tensor) -> Tensor:
-    """`rows @ factor⁻ᵀ`. One factor serves a whole batch of rows without being copied."""
-    if factor.ndim == 2 and rows.ndim > 2:
-        return whitened(factor, rows.flatten(end_dim=-2)).reshape(rows.shape)
-    return torch.linalg.solve_triangular(factor, rows.mT, upper=False).mT
-
-
-def _solve(factor: Tensor, values: Tensor) -> Tensor:
-    half = torch.linalg.solve_triangular(factor, values, upper=False)
-    return torch.linalg.solve_triangular(factor.mT, half, upper=True)
-
-
-def _inverse(factor: Tensor) -> Tensor:
-    """`S = (LLᵀ)⁻¹` in `2n³/3` operations, by matrix products, which outrun LAPACK's routine.
-
-    From the last block of columns back: with `X = L₂₁L₁₁⁻¹`, `S₂₁ = −S₂₂X` and
-    `S₁₁ = (L₁₁L₁₁ᵀ)⁻¹ − XᵀS₂₁`.
-    """
-    size = factor.shape[-1]
-    if size < 3 * _BLOCK or torch.is_grad_enabled():
-        return torch.cholesky_inverse(factor).mT  # in the layout of the kernel's arrays
-    inverse = factor.new_empty(factor.shape)
-    for first in reversed(range(0, size, _BLOCK)):
-        own, later = slice(first, first + _BLOCK), slice(first + _BLOCK, None)
-        corner = factor[..., own, own]
-        gain = torch.linalg.solve_triangular(
-            corner, factor[..., later, own], upper=False, left=False
-        )
-        below = (inverse[..., later, later] @ gain).neg_()
-        inverse[..., later, own], inverse[..., own, later] = below, below.mT
-        inverse[..., own, own] = torch.cholesky_inverse(corner) - gain.mT @ below
-    return inverse
 
 
 class _PlusDiagonal(torch.autograd.Function):
@@ -139,9 +104,9 @@ class _QuadraticLogdet(torch.autograd.Function):
         matrix, values, factor = ctx.saved_tensors
         if torch.is_grad_enabled():  # a second derivative needs the factor's own graph
             factor = psd_safe_cholesky(matrix)
-        solved = _solve(factor, values)
+        solved = solve_with(factor, values)
         pulled = solved * by_quadratic[..., None, :]
-        scaled = _inverse(factor) * by_logdet[..., None, None]
+        scaled = inverse_from(factor) * by_logdet[..., None, None]
         if solved.ndim == 2:
             return scaled.addmm_(pulled, solved.T, alpha=-1), 2 * pulled
         by_matrix = scaled - (pulled @ solved.mT).sum_to_size(matrix.shape)

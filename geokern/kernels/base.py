@@ -4,43 +4,22 @@ import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.checkpoint import checkpoint
 
 from geokern import memory
-from geokern.kernels.paths import Field, Paths, normal
+from geokern.kernels.chunks import in_chunks
+from geokern.kernels.paths import Field, Paths, generator, normal
 from geokern.spaces import DiscreteSpace, Space
 from geokern.spaces.numbers import whole_number
 
 if TYPE_CHECKING:
     from geokern.kernels.leaf import Leaf
 
-_CHUNK_ENTRIES = 2**19
-_KEPT_ENTRIES = 2**24
 _RANDOM_FEATURES = 1024
-
-
-def in_chunks(field: Field, points: Tensor, cost: int) -> Tensor:
-    """Evaluate `field` a few rows at a time, where a row needs `cost` numbers of workspace."""
-    rows = max(_CHUNK_ENTRIES // max(cost, 1), 512)
-    if len(points) <= rows:
-        return field(points)
-    if torch.is_grad_enabled() and len(points) * cost > _KEPT_ENTRIES:
-        field = partial(checkpoint, field, use_reentrant=False)  # a gradient computes it again
-    shape = len(points), *field(points[:1]).shape[1:]
-    memory.require(8 * math.prod(shape), f"a result of shape {shape}", "ask for fewer points")
-    # Once glibc has freed a block this large, it reuses the chunks' memory without page faults.
-    np.empty(30_000_000, np.uint8)
-    # Keeping each small result would pin the freed workspace around it in the allocator.
-    result = points.new_empty(shape)
-    for first in range(0, len(points), rows):
-        result[first : first + rows] = field(points[first : first + rows])
-    return result
 
 
 class Kernel(torch.nn.Module, ABC):
@@ -245,12 +224,7 @@ class Kernel(torch.nn.Module, ABC):
         """`field` at users' points, or over the whole space with NaN at unused vertices."""
         if x is not None:
             return field(self.locate(x))
-        used = self.whole_space().point_of_vertex >= 0
-        values = field(self.everywhere())
-        if used.all():
-            return values
-        whole = values.new_full((len(used), *values.shape[1:]), torch.nan)
-        return whole.index_put((torch.as_tensor(used, device=values.device),), values)
+        return self.whole_space().spread(field(self.everywhere()))
 
     def copy(self) -> Self:
         """A kernel with its own hyperparameters on the same spaces."""
@@ -259,8 +233,3 @@ class Kernel(torch.nn.Module, ABC):
     def twin(self) -> Self:
         """A kernel that shares these hyperparameters, to be evaluated in some other way."""
         return copy.deepcopy(self, {id(parameter): parameter for parameter in self.parameters()})
-
-
-def generator(seed: int | None) -> np.random.Generator:
-    """The random stream of a user's `seed`."""
-    return np.random.default_rng(None if seed is None else whole_number(seed, "seed", least=0))

@@ -81,7 +81,7 @@ class FilteredSum:
 
         spectrum = self.space.spectrum
         for narrowed in dict.fromkeys([reach, min(reach, 1.0), min(reach, 0.4)]):
-            if (found := by_resolvents(spectrum, family_within(narrowed))) is not None:
+            if (found := by_resolvents(spectrum, family_within(narrowed), kernel.pole)) is not None:
                 return found, narrowed
         return by_series(spectrum, family_within(reach)), reach
 
@@ -132,7 +132,7 @@ class FilteredSum:
         blocks = expansion.blocks(left, left if second is first else self._side(second))
         self._kept = first.clone(), second.clone(), torch.as_tensor(blocks, device=first.device)
 
-    def _has_kept(self, first: Tensor, second: Tensor) -> bool:
+    def has_kept(self, first: Tensor, second: Tensor) -> bool:
         kept = self._kept
         return (
             kept is not None
@@ -150,9 +150,9 @@ class FilteredSum:
             ).unflatten(0, batch)
         expansion, weights = self.weights(kernel)
         small = 8 * len(expansion) * len(first) * len(second) < _KEPT_BYTES
-        if small and weights.requires_grad and not self._has_kept(first, second):
+        if small and weights.requires_grad and not self.has_kept(first, second):
             self.keep(kernel, first, second)
-        if self._kept is not None and self._has_kept(first, second):
+        if self._kept is not None and self.has_kept(first, second):
             return (weights @ self._kept[2].flatten(1)).view(len(first), len(second))
         left = self._side(first)
         right = left if second is first else self._side(second)

@@ -67,6 +67,11 @@ class Matern(SpectralKernel):
     def decays_smoothly(self) -> bool:
         return type(self).log_spectrum is Matern.log_spectrum
 
+    @property
+    def pole(self) -> float | None:
+        is_power = self.decays_smoothly and math.isfinite(self.nu)
+        return 2 * self.nu / float(self.lengthscale) ** 2 if is_power else None
+
     def closed_form(self) -> Stationary | None:
         if not self.movable:
             return None

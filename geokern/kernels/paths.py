@@ -1,4 +1,4 @@
-"""Sampled functions."""
+"""Sampled functions, and the random numbers that they are drawn from."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 from torch import Tensor
+
+from geokern.spaces.numbers import whole_number
 
 if TYPE_CHECKING:
     from geokern.kernels.base import Kernel
@@ -38,3 +40,8 @@ class Paths(Generic[Values]):
 def normal(random: np.random.Generator, rows: int, columns: int, like: Tensor) -> Tensor:
     """Standard normal numbers `(rows, columns)`, the same on every device."""
     return like.new_tensor(random.standard_normal((columns, rows))).T
+
+
+def generator(seed: int | None) -> np.random.Generator:
+    """The random stream of a user's `seed`."""
+    return np.random.default_rng(None if seed is None else whole_number(seed, "seed", least=0))

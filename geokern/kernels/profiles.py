@@ -1,15 +1,11 @@
 """Correlation as a function of the squared scaled distance `q = r²/ℓ²`, with its slope in `q`."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 import torch
 from scipy import linalg, special
 from torch import Tensor
-
-Profile = Callable[[Tensor, bool], tuple[Tensor, Tensor | None]]
-"""`(q, whether the slope is wanted)` to `(value, slope)`. It may overwrite `q`."""
 
 _MIXTURE_FROM = 50
 _MIXTURE_NODES = 32
@@ -20,7 +16,7 @@ def matern_profile(nu: float, squared: Tensor, sloped: bool) -> tuple[Tensor, Te
 
     Orders above 2 come from `m(ν+1) = m(ν) + z² m(ν−1) / (4ν(ν−1))`, whose terms are positive and
     cannot overflow. The slope is `−ν m(ν−1) / (2(ν−1))`. For `ν ≤ 1` it is unbounded at `q = 0` and
-    is given as 0 there, which is right for every derivative of `k(x, x)`.
+    is given as 0 there, which is right for every derivative of `k(x, x)`. `squared` is overwritten.
     """
     if math.isinf(nu):
         value = squared.mul_(-0.5).clamp_(min=-200).exp_()  # subnormal numbers are slow

@@ -85,6 +85,11 @@ class SpectralKernel(Leaf):
         """Whether `f` is a Matérn spectrum, which has no peaks and has a closed form."""
         return False
 
+    @property
+    def pole(self) -> float | None:
+        """`s`, if `f` is a power of `λ + s`."""
+        return None
+
     def log_shape(self, eigenvalues: np.ndarray) -> Tensor:
         """`log f` at the kernel's own lengthscale."""
         lengthscale = self.raw("lengthscale").exp()
@@ -101,8 +106,7 @@ class SpectralKernel(Leaf):
 
     def spectrum(self, eigenvalues: np.ndarray) -> Tensor:
         """`c f(λ)` for the whole sum on a discrete space, by its spectral density."""
-        assert isinstance(self.space, DiscreteSpace)
-        spectrum = self.space.spectrum
+        spectrum = self.whole_space().spectrum
         nodes, counts, _ = spectrum.density if self.decays_smoothly else spectrum.fine_density
         logs = self.log_shape(np.concatenate([eigenvalues, nodes]))
         own, at_nodes = logs.split([len(eigenvalues), len(nodes)])
@@ -124,9 +128,8 @@ class SpectralKernel(Leaf):
 
     def sum_by(self, modes: int | None) -> None:
         """Evaluate the kernel by this many eigenpairs, or by filters if `modes` is None."""
-        assert isinstance(self.space, DiscreteSpace)
         self.modes, self._eigenpairs = modes, None
-        self.filtered = None if modes else FilteredSum(self.space)
+        self.filtered = None if modes else FilteredSum(self.whole_space())
 
     @property
     def rank(self) -> int | None:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from geokern.kernels.base import in_chunks
+from geokern.kernels.chunks import in_chunks
 from geokern.kernels.paths import Field, normal
 from geokern.kernels.profiles import matern_profile, matern_radii
 
@@ -141,7 +141,8 @@ def _profiles(
         columns = slice(first if right is left else 0, None)
         rows = slice(first, first := first + max(_STRIP // (len(right) - columns.start), 16))
         gram, slope = matern_profile(nu, distances(rows, columns), sloped)
-        for result, strip in zip(results, (gram.mul_(variance), slope), strict=False):
+        strips = [gram.mul_(variance)] + ([] if slope is None else [slope])
+        for result, strip in zip(results, strips, strict=False):
             result[rows, columns] = strip
             if right is left:
                 result[rows.stop :, rows] = result[rows, rows.stop :].T

@@ -10,6 +10,7 @@ from geokern.linalg.spectrum import Spectrum
 
 _MARGIN = 0.5  # of the allowed error, which leaves room for spectra between the family's members
 _MOST_SHIFTS = 28
+_CLUSTER_RATIO = 1.03
 
 Family = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """Eigenvalues `(g,)` to the members' values `(m, g)` and their allowed errors `(m, g)`."""
@@ -23,8 +24,11 @@ def eigenvalue_grid(spectrum: Spectrum) -> np.ndarray:
     return np.unique(np.concatenate([[0.0], logarithmic, linear.clip(low, high)]))
 
 
-def by_resolvents(spectrum: Spectrum, family: Family) -> Resolvents | None:
-    """The sparsest ladder of shifts that serves, trimmed at both ends; None if none does."""
+def by_resolvents(spectrum: Spectrum, family: Family, pole: float | None) -> Resolvents | None:
+    """The sparsest ladder of shifts that serves, trimmed at both ends; None if none does.
+
+    Powers of `1/(λ + pole)` are differences of a few shifts around `pole`, so those come first.
+    """
     if spectrum.pattern is None:
         return None
     grid = eigenvalue_grid(spectrum)
@@ -33,6 +37,10 @@ def by_resolvents(spectrum: Spectrum, family: Family) -> Resolvents | None:
     def serves(shifts: np.ndarray) -> bool:
         return len(shifts) > 0 and _covers(Resolvents(spectrum, grid, shifts), members)
 
+    if pole is not None and pole > grid[1] / 8:
+        for count in range(1, 6):
+            if serves(shifts := pole * _CLUSTER_RATIO ** (np.arange(count) - (count - 1) / 2)):
+                return Resolvents(spectrum, grid, shifts)
     matters = np.any([values > allowed for values, allowed in members], axis=0)
     top = 30 * max(grid[matters].max(initial=0), grid[1])
     found: list[np.ndarray] = []

@@ -10,11 +10,10 @@ from geokern.linalg import threads
 from geokern.linalg.blocks import lane_slices
 from geokern.linalg.chebyshev import Chebyshev, series_at
 from geokern.linalg.eigen import lowest_eigenpairs
-from geokern.linalg.spectrum import SMALLEST, Density, Spectrum
+from geokern.linalg.spectrum import NODE_RATIO, SMALLEST, Density, Spectrum
 
 _FINE_RATIO, _FINE_SHIFTS = 1.8, 8  # the lowest eigenvalues stand apart, and need a closer look
 _SHIFT_RATIO = 2.6
-_NODE_RATIO = 1.05
 _EXACT_VECTORS = 64
 _EXACT_VALUES = 400
 _PROBES = 256
@@ -37,7 +36,7 @@ def estimate_density(spectrum: Spectrum) -> Density:
     fine = lowest / 3 * _FINE_RATIO ** np.arange(_FINE_SHIFTS + 1)
     top = 2 * max(min(spectrum.highest, rare), fine[-1])
     shifts = np.append(fine[:-1], _geometric(fine[-1], top, _SHIFT_RATIO))
-    nodes = _geometric(lowest, spectrum.highest, _NODE_RATIO)
+    nodes = _geometric(lowest, spectrum.highest, NODE_RATIO)
 
     def steps(values: np.ndarray) -> np.ndarray:
         return np.log1p(np.diff(shifts)[:, None] / (values + shifts[:-1, None]))
@@ -76,7 +75,7 @@ def refine_density(spectrum: Spectrum) -> Density:
         return Density(np.append(0.0, nodes), np.append(float(zeros), counts), lowest)
     known = min(zeros + _EXACT_VALUES, spectrum.size)
     values = lowest_eigenpairs(spectrum, known)[0][zeros:known]
-    cuts = _geometric(values.max(initial=lowest) * (1 + 1e-4), spectrum.highest * 1.01, _NODE_RATIO)
+    cuts = _geometric(values.max(initial=lowest) * (1 + 1e-4), spectrum.highest * 1.01, NODE_RATIO)
     totals = threads.each(lambda cut: spectrum.factor(-cut).negatives, cuts, "spectrum")
     bins = np.diff(totals)
     inside = cuts[:-1, None] + np.diff(cuts)[:, None] * np.array([1, 3, 5]) / 6

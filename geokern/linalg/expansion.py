@@ -15,7 +15,7 @@ from geokern.linalg import threads
 from geokern.linalg.blocks import block_of, empty_blocks, lane_slices
 from geokern.linalg.chebyshev import Chebyshev, series_at
 from geokern.linalg.factor import Factor, Reach
-from geokern.linalg.spectrum import Spectrum
+from geokern.linalg.spectrum import Spectrum, quadratic_forms
 from geokern.progress import progress
 
 _ROUNDING = 2e-15  # the relative error of one function's matrix, from entry to entry
@@ -211,13 +211,6 @@ def add_outer(result: np.ndarray, left: sparse.csr_array, right: sparse.csr_arra
     """`result += left rightᵀ`, over only the columns that `right` uses."""
     used = np.unique(right.indices)
     result += left[:, used] @ right[:, used].T.toarray()
-
-
-def quadratic_forms(rows: sparse.csr_array, matrix: sparse.csr_array) -> np.ndarray:
-    """`a matrix aᵀ` for each of the sparse `rows`."""
-    if rows.nnz == rows.shape[0]:
-        return rows.data**2 * matrix.diagonal()[rows.indices]
-    return (rows @ matrix).multiply(rows).sum(axis=1)
 
 
 class Series(Expansion):

@@ -1,15 +1,18 @@
 """A sparse symmetric factor: solves, inertia, determinant, and chosen entries of the inverse."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from geokern import memory
 from geokern.linalg import halves, selected, supernodal, threads
+from geokern.linalg.band import Entries
 from geokern.linalg.blocks import block_of, empty_blocks, lane_slices
-from geokern.linalg.pattern import Entries, Pattern
+
+if TYPE_CHECKING:
+    from geokern.linalg.pattern import Pattern
 
 _REMEDY = "use a coarser space, or modes= with fewer eigenpairs"
 
@@ -24,7 +27,7 @@ class Factor:
         log_determinant: Of the absolute value; NaN or infinite if a pivot was zero.
     """
 
-    def __init__(self, pattern: Pattern, terms: Iterable[tuple[float, Entries]]) -> None:
+    def __init__(self, pattern: "Pattern", terms: Iterable[tuple[float, Entries]]) -> None:
         self.pattern = pattern
         memory.require(8 * pattern.stored, "a sparse factor", _REMEDY)
         self._panels, pivots = np.zeros(pattern.stored), np.empty(pattern.size)
@@ -78,8 +81,11 @@ class Factor:
             (inverse[pattern.places(wanted)], wanted.coords), shape=wanted.shape
         )
 
-    def reach(self, matrix: sparse.csr_array) -> "Reach":
-        return Reach.of(self.pattern, matrix)
+    def gram(self, left: sparse.csr_array, right: sparse.csr_array) -> np.ndarray:
+        """`left A⁻¹ rightᵀ`."""
+        result, near = np.zeros((left.shape[0], right.shape[0])), Reach.of(self.pattern, left)
+        self.add_gram(result, 1.0, near, near if right is left else Reach.of(self.pattern, right))
+        return result
 
     def add_gram(self, result: np.ndarray, scale: float, left: "Reach", right: "Reach") -> None:
         """`result += scale · left A⁻¹ rightᵀ`, for a positive definite matrix and sparse sides.
@@ -123,7 +129,7 @@ class Reach(NamedTuple):
     spans: np.ndarray
 
     @classmethod
-    def of(cls, pattern: Pattern, matrix: sparse.csr_array) -> "Reach":
+    def of(cls, pattern: "Pattern", matrix: sparse.csr_array) -> "Reach":
         matrix, columns = pattern.renumber(matrix), pattern.nodes.columns
         lowest = np.minimum.reduceat(matrix.indices, matrix.indptr[:-1])
         order = np.argsort(lowest, kind="stable")

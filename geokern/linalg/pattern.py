@@ -1,23 +1,18 @@
 """The ordering and structure that all factors of matrices with the same entries share."""
 
+from collections.abc import Iterable
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import pymetis
 from scipy import sparse
 
 from geokern.linalg import symbolic
+from geokern.linalg.band import Entries
+from geokern.linalg.factor import Factor
 
 _TASKS = 12  # subtrees to share between threads
 _SMALLEST_TASK = 5e7  # flops; starting threads takes a millisecond
-
-
-class Entries(NamedTuple):
-    """The lower triangle of a symmetric matrix, by its places in a factor's panels."""
-
-    places: np.ndarray
-    values: np.ndarray
 
 
 class FillError(Exception):
@@ -81,6 +76,9 @@ class Pattern:
     def entries(self, matrix: sparse.sparray) -> Entries:
         lower = sparse.tril(matrix, format="coo")
         return Entries(self.places(lower), lower.data.astype(np.float64))
+
+    def factor(self, terms: Iterable[tuple[float, Entries]]) -> Factor:
+        return Factor(self, terms)
 
     @cached_property
     def descendants(self) -> np.ndarray:

@@ -49,9 +49,7 @@ class LargeShifts:
         self._entries = entries
 
     def factor(self, shift: float) -> Any:
-        from geokern.linalg.factor import Factor
-
-        return Factor(self._pattern, zip((shift, 1.0), self._entries, strict=True))
+        return self._pattern.factor(zip((shift, 1.0), self._entries, strict=True))
 
 
 Shifts = SmallShifts | LargeShifts
@@ -178,7 +176,7 @@ def _by_lanczos(
     lanczos = Lanczos(solve, len(shifts.place), room_for(count), random)
     offsets, blocks = lanczos.nearest_pairs(window, count, tolerance)
     del lanczos, solve  # the copies that follow need their memory
-    vectors = np.hstack(blocks)[:, :count]
+    vectors = np.hstack([*blocks])[:, :count]
     _verify(shifts.matrix, shift + offsets, vectors, tolerance, random)
     return shift + offsets, vectors
 

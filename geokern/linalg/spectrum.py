@@ -8,14 +8,18 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from geokern import memory
+from geokern.linalg.band import Band, Entries
 from geokern.linalg.blocks import SMALL_SPACE
 
 if TYPE_CHECKING:
     from geokern.linalg.factor import Factor
-    from geokern.linalg.pattern import Entries, Pattern
+    from geokern.linalg.pattern import Pattern
 
 SMALLEST = 1e-11
 """Of a typical eigenvalue: with a smaller shift, a factor is singular to rounding."""
+
+NODE_RATIO = 1.05
+"""Between neighbouring nodes of an estimated density."""
 
 _FLOPS_PER_ENTRY = 3e5  # past this, products with the matrix are cheaper than its factor
 
@@ -106,28 +110,35 @@ class Spectrum:
         """The pattern for `S + shift`, or None if the space has no small separators."""
         return self._pattern_of(self.matrix)
 
+    def _powers_to(self, degree: int) -> tuple[list[sparse.csr_array], sparse.csr_array]:
+        """`I, S, S², …`, and a matrix with the entries of them all."""
+        powers, links = [self.identity, self.matrix], abs(self.matrix)
+        for _ in range(degree - 1):
+            memory.require(100 * powers[-1].nnz, "a power of the Laplacian", "use a lower nu")
+            powers.append(powers[-1] @ self.matrix)
+            links = links + abs(powers[-1])  # an entry of the highest power may cancel
+        return powers, links
+
     def powers(self, degree: int) -> "tuple[Pattern, list[Entries]] | None":
         """The pattern for polynomials of this degree with `I, S, S², …`, unless it fills in."""
         if degree not in self._powers:
-            powers, links = [self.identity, self.matrix], abs(self.matrix)
-            for _ in range(degree - 1):
-                memory.require(100 * powers[-1].nnz, "a power of the Laplacian", "use a lower nu")
-                powers.append(powers[-1] @ self.matrix)
-                links = links + abs(powers[-1])  # an entry of the highest power may cancel
+            powers, links = self._powers_to(degree)
             pattern = self.pattern if degree == 1 else self._pattern_of(links)
-            # Stored in one step, as other threads may be asking too.
-            self._powers[degree] = (
-                None if pattern is None else (pattern, [pattern.entries(each) for each in powers])
-            )
+            found = None if pattern is None else (pattern, [*map(pattern.entries, powers)])
+            self._powers[degree] = found  # in one step, as other threads may be asking too
         return self._powers[degree]
+
+    def banded(self, degree: int) -> tuple[Band, list[Entries]]:
+        """What `powers` gives, for a small space."""
+        powers, links = self._powers_to(degree)
+        band = Band(links + self.together.tocsr())
+        return band, [*map(band.entries, powers)]
 
     def factor(self, shift: float) -> "Factor":
         """A factor of `S + shift`."""
-        from geokern.linalg.factor import Factor
-
         found = self.powers(1)
         assert found is not None
-        return Factor(found[0], zip((shift, 1.0), found[1], strict=True))
+        return found[0].factor(zip((shift, 1.0), found[1], strict=True))
 
     def deflated(self, vectors: np.ndarray) -> np.ndarray:
         """`vectors` less their components in the null space."""
@@ -157,3 +168,10 @@ class Spectrum:
     def __getstate__(self) -> dict:
         """Leave out the ordering and its entries, which are large and quickly made again."""
         return {k: v for k, v in vars(self).items() if k != "pattern"} | {"_powers": {}}
+
+
+def quadratic_forms(rows: sparse.csr_array, matrix: sparse.csr_array) -> np.ndarray:
+    """`a matrix aᵀ` for each of the sparse `rows`."""
+    if rows.nnz == rows.shape[0]:
+        return rows.data**2 * matrix.diagonal()[rows.indices]
+    return (rows @ matrix).multiply(rows).sum(axis=1)

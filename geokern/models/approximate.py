@@ -11,8 +11,7 @@ import torch
 from torch import Tensor
 
 from geokern.kernels import Kernel
-from geokern.kernels.base import generator
-from geokern.kernels.paths import Field
+from geokern.kernels.paths import Field, generator
 from geokern.models.base import Model, one_of, to_numpy
 from geokern.models.fingerprint import fingerprint
 from geokern.models.observations import checked_values, in_order_of, refuse_conflicts

@@ -1,6 +1,5 @@
 """What every model provides."""
 
-import copy
 from abc import ABC, abstractmethod
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
@@ -11,10 +10,10 @@ from torch import Tensor
 
 from geokern import memory
 from geokern.kernels import Kernel, Paths
-from geokern.kernels.base import generator
-from geokern.kernels.paths import Field
+from geokern.kernels.paths import Field, generator
 from geokern.models.observations import checked_noise, in_order_of
 from geokern.models.prediction import Prediction, point_columns
+from geokern.models.restart import Restart
 from geokern.spaces.numbers import whole_number
 
 if TYPE_CHECKING:
@@ -36,33 +35,6 @@ def one_of(value: Any, name: str, choices: tuple[str, ...]) -> str:
 
 def to_numpy(values: Tensor) -> np.ndarray:
     return values.detach().cpu().numpy()
-
-
-class Restart:
-    """Lets each fit of a module start afresh, while keeping what its user sets between fits."""
-
-    def __init__(self) -> None:
-        self.starts: dict[str, Any] = {}
-        self.fitted: dict[str, Any] = {}
-
-    def rewind(self, module: torch.nn.Module) -> None:
-        """Put each free parameter that the last fit left back to where that fit found it."""
-        with torch.no_grad():
-            for name, raw in module.named_parameters():
-                if raw.requires_grad and self.fitted.get(name) == raw.tolist():
-                    raw.copy_(raw.new_tensor(self.starts[name]))
-        self.starts = snapshot(module)
-
-    def copy(self) -> "Restart":
-        return copy.copy(self)
-
-    def record(self, module: torch.nn.Module) -> None:
-        self.fitted = snapshot(module)
-
-
-def snapshot(module: torch.nn.Module) -> dict[str, Any]:
-    """The present value of each parameter."""
-    return {name: raw.tolist() for name, raw in module.named_parameters()}
 
 
 class Model(ABC):

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from geokern.kernels.base import in_chunks
+from geokern.kernels.chunks import in_chunks
 from geokern.models.quadrature import normal_nodes
 from geokern.spaces.numbers import plain_array
 

@@ -9,8 +9,7 @@ import torch
 from torch import Tensor
 
 from geokern.kernels import Kernel
-from geokern.kernels.base import generator
-from geokern.kernels.paths import Field
+from geokern.kernels.paths import Field, generator
 from geokern.models.approximate import ApproximateModel
 from geokern.models.base import to_numpy
 from geokern.models.hidden import Bridge, hidden_columns

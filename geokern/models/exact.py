@@ -1,6 +1,7 @@
 """Exact Gaussian process regression."""
 
 import math
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from geokern.kernels.paths import Field
 from geokern.models.base import Model, one_of, to_numpy
 from geokern.models.fingerprint import fingerprint
 from geokern.models.hyperparameters import SMALLEST_NOISE, Hyperparameters
-from geokern.models.likelihood import Likelihood
+from geokern.models.marginal import Likelihood
 from geokern.models.observations import checked_noise, checked_values, in_order_of, refuse_conflicts
 from geokern.models.prediction import Prediction
 from geokern.models.search import Search
@@ -62,7 +63,8 @@ class ExactGP(Model):
         given = self._starting_noise(x, len(points), optimize)
         learn_noise = bool(optimize and self._learn_noise and not np.ndim(given))
         spread = spread_of(values, self.mean == "constant")
-        noise = first_noise(given, spread, learn_noise)
+        kept = 0.0 if optimize else varying_variance(self.kernel, points)
+        noise = first_noise(given, spread, learn_noise, kept)
         refuse_conflicts(to_numpy(points), values, noise)
         # A fit that fails or is interrupted leaves the model as it was.
         kernel, restart, steps = self.kernel.copy(), self._restart.copy(), self._steps
@@ -100,6 +102,8 @@ class ExactGP(Model):
                 if settled:
                     break
                 del solver, search  # the next solver needs the memory
+            else:
+                warnings.warn("the fit stopped before the likelihood levelled off", stacklevel=3)
         return vector.noise if learn_noise else noise, steps
 
     @property
@@ -188,7 +192,7 @@ class ExactGP(Model):
 
 
 def _problem(kernel: Kernel, points: Tensor, noise: Any, fitting: bool) -> Problem:
-    """Split the noise into a level and a shape, and keep it above rounding."""
+    """Split the noise into a level and the observations' shares, and keep it above rounding."""
     variance = varying_variance(kernel, points)
     variances = np.maximum(np.broadcast_to(noise, len(points)), SMALLEST_NOISE * variance)
     level = float(variances.max())
@@ -204,7 +208,7 @@ class _Posterior:
     ) -> None:
         self.source = fingerprint([kernel], noise, mean, method)
         problem = _problem(kernel.copy(), points, noise, fitting=False)
-        self.noise = problem.noise * problem.shape
+        self.noise = problem.noise * problem.shares
         self.values = points.new_tensor(values.reshape(len(values), -1))
         failed: dict[str, str] = {}
         while True:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from geokern.kernels import Kernel
-from geokern.models.base import snapshot
+from geokern.models.restart import snapshot
 
 
 def fingerprint(kernels: Iterable[Kernel], noise: Any, *options: str) -> tuple:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from geokern.kernels import Kernel, SpectralKernel
-from geokern.kernels.base import in_chunks
+from geokern.kernels.chunks import in_chunks
 from geokern.kernels.paths import Field, normal
 from geokern.models.base import to_numpy
 from geokern.models.inducing import factor, inverse, jitter

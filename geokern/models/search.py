@@ -13,14 +13,14 @@ from tqdm import tqdm
 
 from geokern.models.descent import Descent
 from geokern.models.hyperparameters import Hyperparameters
-from geokern.models.likelihood import Likelihood
+from geokern.models.marginal import Likelihood
 from geokern.models.solvers.contract import Solver, UnstableError
 
 _LADDER = np.log([1 / 4, 1 / 16]), np.log([4, 16])
 _NOISE_LADDER = np.log([1e-2, 1e-4]), np.log([10])
 _PLATEAU_EXITS = np.array([1e-4, 1e-3, 1e-2])  # of the data's variance
 _HOPELESS = 30.0  # in log likelihood
-_LADDER_SECONDS = 0.1
+_CHEAP_SECONDS = 0.1
 _MOST_STEPS = 200
 
 
@@ -40,6 +40,10 @@ class Search:
         self.best, self.lowest, self.scale = vector.position(), math.inf, 1.0
         self.steps: list[dict[str, float]] = []
 
+    @property
+    def _is_cheap(self) -> bool:
+        return self.solver.step_seconds < _CHEAP_SECONDS
+
     def run(self, survey: bool) -> bool:
         """Move to the best point that the solver can reach; say whether its reach held us back.
 
@@ -49,7 +53,7 @@ class Search:
         descend = self.follow_gradient if self.solver.has_gradient else self.fit_quadratics
         try:
             self.value(self.best)
-            if survey and self.solver.step_seconds < _LADDER_SECONDS:
+            if survey and self._is_cheap:
                 for raw, slot in vector.slots():
                     if vector.free[raw][0] == "lengthscale":
                         self.climb(slot, _LADDER)
@@ -142,15 +146,16 @@ class Search:
         closing = (
             dimension <= 2 and 0 < later < min(0.01, earlier / 10) and recent[-1] <= self.lowest
         )
-        return closing or max(recent) - self.lowest < max(rounding, self.solver.resolution)
+        return closing or max(recent) - self.lowest < max(rounding, self.solver.least_gain)
 
     def fit_quadratics(self) -> None:
         """COBYQA, for solvers whose gradient would cost more than the steps that it saves."""
         start, first = self.best, self.lowest
+        finest = 0.005 if self._is_cheap else 0.05
         optimize.minimize(
             lambda step: self.value(start + step) - first,
             np.zeros(len(start)),
             method="COBYQA",
             bounds=optimize.Bounds(self.low - start, self.high - start),
-            options={"initial_tr_radius": 1.0, "final_tr_radius": 0.05, "maxfev": _MOST_STEPS},
+            options={"initial_tr_radius": 1.0, "final_tr_radius": finest, "maxfev": _MOST_STEPS},
         )

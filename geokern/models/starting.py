@@ -15,13 +15,15 @@ def spread_of(values: np.ndarray, constant: bool) -> float:
     return spread if spread > 1e-28 * square else square or 1.0
 
 
-def first_noise(given: Any, spread: float, learned: bool) -> Any:
+def first_noise(given: Any, spread: float, learned: bool, kept: float = 0.0) -> Any:
     """The `given` noise, or a share of `spread` in place of none or of an implausible start.
+
+    `kept` is the variance of a kernel that is not fitted, which that noise must not drown.
 
     >>> first_noise(None, 50.0, False), first_noise(1e6, 50.0, True), first_noise(1e6, 50.0, False)
     (5.0, 5.0, 1000000.0)
     """
     low, high = _PLAUSIBLE_SHARES
     if given is None or (learned and not low * spread < given < high * spread):
-        return _NOISE_SHARE * spread
+        return _NOISE_SHARE * min(spread, kept or spread)
     return given

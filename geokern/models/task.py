@@ -14,6 +14,7 @@ from geokern.models.hyperparameters import SMALLEST_NOISE
 from geokern.models.inducing import Inducing, some_of
 from geokern.models.observations import checked_noise
 from geokern.models.posterior import Posterior
+from geokern.models.solvers.contract import varying_variance
 from geokern.models.starting import first_noise, spread_of
 
 _STARTING_POINTS = 100
@@ -52,7 +53,9 @@ class Task:
     def observations(self) -> tuple[Data, Tensor]:
         """The data, and the logarithm of the largest noise, which needs a gradient if learned."""
         count, spread = len(self.values), self.spread
-        noise = checked_noise(first_noise(self.noise, spread, self.learn_noise), count)
+        is_kept = not self.optimize and len(self.kernels) == 1
+        kept = varying_variance(self.kernels[0], self.points) if is_kept else 0.0
+        noise = checked_noise(first_noise(self.noise, spread, self.learn_noise, kept), count)
         variances = np.maximum(np.broadcast_to(noise, count), SMALLEST_NOISE * spread)
         like = self.points.new_tensor
         columns, shape = like(self.values.reshape(count, -1)), like(variances / variances.max())

@@ -168,6 +168,11 @@ class VariationalGP(ApproximateModel):
         categorical = self.likelihood == "categorical"
         return (len(self._fit.extras["classes"]),) if categorical else super()._signals
 
+    @property
+    def exposure(self) -> Any:
+        """What the rate of each observed count was multiplied by; 1 for the other likelihoods."""
+        return self._fit.extras.get("exposure", 1.0)
+
     def predict(
         self, x: Any = None, noise_variance: Any = None, exposure: Any = None
     ) -> Prediction:

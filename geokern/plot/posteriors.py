@@ -133,7 +133,7 @@ def _belief(
     mean, std = drawn(prediction.mean), drawn(prediction.std)
     observed = pick(gp.values)
     if isinstance(gp, VariationalGP):  # a count is drawn as the rate that the mean is of
-        observed = observed / gp._fit.extras.get("exposure", 1.0)
+        observed = observed / gp.exposure
     return _Belief(name, mean, std, total, samples, shown.points, observed[shown.chosen])
 
 

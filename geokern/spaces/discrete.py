@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -17,6 +17,8 @@ from geokern.spaces import numbers
 from geokern.spaces.base import Eigenpairs, Space
 from geokern.spaces.cache import cached_eigenpairs
 from geokern.spaces.numbers import whole_number
+
+Array = TypeVar("Array", bound=Any)  # of NumPy or torch
 
 
 class DiscreteSpace(Space):
@@ -44,7 +46,16 @@ class DiscreteSpace(Space):
 
     @cached_property
     def _laplacian(self) -> tuple[sparse.csr_array, np.ndarray]:
-        return self.assemble()
+        stiffness, mass = self.assemble()
+        size, name = self.mode_count, f"{type(self).__name__}.assemble"
+        if stiffness.shape != (size, size) or np.shape(mass) != (size,):
+            raise ValueError(
+                f"{name} gave the shapes {stiffness.shape} and {np.shape(mass)}; "
+                f"point_of_vertex needs ({size}, {size}) and ({size},)"
+            )
+        for row in np.flatnonzero(~((mass > 0) & (mass < np.inf)))[:1]:
+            raise ValueError(f"{name} gave row {row} the mass {mass[row]}; each must be positive")
+        return stiffness, mass
 
     def laplacian(self) -> tuple[sparse.csr_array, np.ndarray]:
         """The stiffness matrix `L` and the diagonal of the mass `M`, a row per distinct point."""
@@ -73,13 +84,13 @@ class DiscreteSpace(Space):
         """The located points of all vertices that have a row, in order."""
         return self.vertex_points(np.flatnonzero(self.point_of_vertex >= 0))
 
-    def spread(self, values: np.ndarray) -> np.ndarray:
+    def spread(self, values: Array) -> Array:
         """Turn values at `everywhere()` into a whole-space array, NaN where a vertex has no row."""
         used = self.point_of_vertex >= 0
         if used.all():
             return values
-        whole = np.full((len(self), *values.shape[1:]), np.nan)
-        whole[used] = values
+        whole = values[np.cumsum(used) - 1] * 1.0
+        whole[~used] = np.nan
         return whole
 
     def align(self, values: Any) -> np.ndarray:

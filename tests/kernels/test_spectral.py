@@ -3,6 +3,8 @@ import numpy as np
 import pytest
 import torch
 from numpy.polynomial import legendre
+from scipy import sparse
+from scipy.sparse.linalg import splu
 
 import geokern as gk
 from geokern.linalg.density import estimate_density
@@ -170,3 +172,14 @@ def test_a_peaked_spectrum_on_a_large_torus_has_its_fourier_sum(lengthscale):
 def test_a_hyperparameter_of_a_product_must_name_its_part():
     with pytest.raises(ValueError, match=r"set kernel\[i\].variance"):
         (gk.Heat(MESH) * gk.Matern(MESH)).variance = 5
+
+
+def test_a_whole_exponent_on_a_large_space_takes_a_few_factors():
+    graph, nodes = gk.Graph(grid_graph(70, 70)), np.arange(0, 4900, 97)
+    kernel = gk.Matern(graph, 2, 10)
+    shifted = graph.laplacian()[0] + 0.04 * sparse.eye_array(4900)
+    columns = splu(shifted.tocsc()).solve(np.eye(4900)[:, nodes])
+    waves = 2 - 2 * np.cos(np.pi * np.arange(70) / 70)
+    expected = columns.T @ columns / np.mean((0.04 + np.add.outer(waves, waves)) ** -2)
+    np.testing.assert_allclose(kernel(nodes).detach(), expected, atol=1e-3)
+    assert len(kernel.filtered.expansion.shifts) <= 5

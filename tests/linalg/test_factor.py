@@ -4,7 +4,7 @@ from scipy import sparse
 from scipy.sparse import csgraph, linalg
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from geokern.linalg.factor import Factor
+from geokern.linalg.band import Band, shifted_sums
 from geokern.linalg.pattern import FillError, Pattern
 from tests.shapes import grid_graph
 
@@ -18,17 +18,21 @@ def random_laplacian(seed):
     return sparse.csr_array(csgraph.laplacian(edges + edges.T)), random
 
 
-def factored(matrix, shift):
-    pattern = Pattern(matrix)
+def factored(matrix, shift, kind=Pattern):
+    pattern = kind(matrix)
     identity = sparse.eye_array(matrix.shape[0])
-    return Factor(pattern, [(1, pattern.entries(matrix)), (shift, pattern.entries(identity))])
+    return pattern.factor([(1, pattern.entries(matrix)), (shift, pattern.entries(identity))])
 
 
+@pytest.mark.parametrize("kind", [Pattern, Band])
 @pytest.mark.parametrize("seed", range(25))
-def test_matches_the_dense_inverse(seed):
+def test_matches_the_dense_inverse(seed, kind):
     matrix, random = random_laplacian(seed)
     size = matrix.shape[0]
-    factor, inverse = factored(matrix, 0.1), np.linalg.inv(matrix.toarray() + 0.1 * np.eye(size))
+    factor, inverse = (
+        factored(matrix, 0.1, kind),
+        np.linalg.inv(matrix.toarray() + 0.1 * np.eye(size)),
+    )
     values = random.standard_normal((size, 19))
     np.testing.assert_allclose(factor.solve(values), inverse @ values, atol=1e-10)
     assert factor.log_determinant == pytest.approx(-np.linalg.slogdet(inverse)[1], abs=1e-8)
@@ -40,11 +44,23 @@ def test_matches_the_dense_inverse(seed):
     np.testing.assert_allclose(selected[wanted.coords], inverse[wanted.coords], atol=1e-10)
 
     rows, columns = random.integers(size, size=41), random.integers(size, size=7)
-    left, right = (factor.reach(sparse.eye_array(size, format="csr")[i]) for i in (rows, columns))
+    left, right = (sparse.eye_array(size, format="csr")[i] for i in (rows, columns))
     for side, others in ((left, rows), (right, columns)):
-        result = np.ones((len(rows), len(others)))
-        factor.add_gram(result, 2.0, left, side)
-        np.testing.assert_allclose(result, 1 + 2 * inverse[np.ix_(rows, others)], atol=1e-10)
+        expected = inverse[np.ix_(rows, others)]
+        np.testing.assert_allclose(factor.gram(left, side), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("exponent", [1, 2, 3])
+@pytest.mark.parametrize("seed", range(5))
+def test_shifted_sums_match_the_eigenvalues(seed, exponent):
+    matrix, random = random_laplacian(seed)
+    band, shift = Band(matrix), 10 ** random.uniform(-3, 1)
+    powers = [band.entries(sparse.eye_array(band.size)), band.entries(matrix)]
+    scaled = 1 + np.linalg.eigvalsh(matrix.toarray()) / shift
+    expected = np.log(scaled).sum(), (scaled**-exponent).sum()
+    for rough, error in ((False, 1e-7), (True, 1e-3)):
+        found = shifted_sums(band, powers, shift, exponent, rough)
+        np.testing.assert_allclose(found, expected, rtol=error, atol=1e-10)
 
 
 @pytest.mark.parametrize("seed", range(25))

@@ -265,3 +265,41 @@ def test_the_search_does_not_rest_where_the_noise_has_no_slope():
         frozen.freeze("noise_variance").fit(table["node"], table["speed"]).log_marginal_likelihood()
     )
     assert free.fit(table["node"], table["speed"]).log_marginal_likelihood() > best - 0.01
+
+
+@pytest.mark.parametrize("model", [gk.ExactGP, gk.SparseGP])
+def test_an_unset_noise_does_not_drown_a_kernel_that_is_kept(model):
+    x = np.linspace(0, 1, 30)
+    gp = model(gk.Matern(gk.Euclidean(1))).fit(x, 1000 * x, optimize=False)
+    assert gp.kernel.variance == 1 and gp.noise_variance == pytest.approx(0.1)
+    assert abs(gp.predict(x).mean - 1000 * x).max() < 50
+
+
+def test_a_fit_that_runs_out_of_runs_says_so(monkeypatch):
+    monkeypatch.setattr("geokern.models.search.Search.run", lambda self, survey: True)
+    with pytest.warns(UserWarning, match="stopped before the likelihood"):
+        gk.ExactGP(gk.Matern(gk.Euclidean(1))).fit([0, 1, 2], [1, 3, 2])
+
+
+def test_a_few_thousand_points_are_fitted_exactly_without_their_eigenpairs(monkeypatch):
+    monkeypatch.delattr("geokern.spaces.discrete.lowest_eigenpairs")
+    random, waves = np.random.default_rng(0), np.pi * np.arange(55) / 55
+    cosines = np.cos(np.outer(np.arange(55) + 0.5, waves))
+    cosines /= np.linalg.norm(cosines, axis=0)
+    values = np.add.outer(*[2 - 2 * np.cos(waves)] * 2).ravel()
+    vectors, seen = np.kron(cosines, cosines), random.choice(55**2, 150, replace=False)
+    y = (vectors @ (random.standard_normal(55**2) / (0.04 + values)))[seen]
+    y += 0.3 * random.standard_normal(150)
+    gp = gk.ExactGP(gk.Matern(gk.Graph(grid_graph(55, 55)))).fit(seen, y)
+
+    def exact(lengthscale):
+        weights = reference.matern_weights(values, 2, lengthscale, 0)
+        weights *= gp.kernel.variance / weights.mean()
+        matrix = (vectors[seen] * weights) @ vectors[seen].T
+        return reference.posterior(matrix, np.arange(150), y, gp.noise_variance)
+
+    found, best = gp.predict(seen), exact(gp.kernel.lengthscale)
+    np.testing.assert_allclose([found.mean, found.std], [best.mean, best.std], atol=1e-7)
+    assert gp.log_marginal_likelihood() == pytest.approx(best.log_likelihood, abs=1e-6)
+    for factor in (0.97, 1.03):
+        assert exact(factor * gp.kernel.lengthscale).log_likelihood < best.log_likelihood

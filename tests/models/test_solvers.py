@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import geokern as gk
-from geokern.models.likelihood import Likelihood
+from geokern.models.marginal import Likelihood
 from geokern.models.solvers.choice import choose_solver
 from geokern.models.solvers.contract import Problem
 from tests import reference
@@ -239,7 +239,7 @@ def test_an_ill_conditioned_precision_is_noticed():
     [
         ("precision", gk.Matern(MESH, 1.5)),
         ("precision", gk.Matern(MESH, modes=20)),
-        ("precision", gk.Matern(HUBS)),
+        ("precision", gk.Matern(gk.Graph(nx.star_graph(1500)))),
         ("filter", gk.Matern(LINE)),
         ("modes", gk.Matern(LINE)),
         ("kronecker", gk.Matern(MESH)),

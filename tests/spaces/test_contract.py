@@ -8,6 +8,7 @@ import pytest
 from scipy import sparse
 
 import geokern as gk
+from geokern.spaces import DiscreteSpace
 from tests.extensions import Volume, box
 from tests.reference import all_eigenpairs
 from tests.shapes import grid_graph, grid_mesh, icosphere, uneven_sphere
@@ -109,3 +110,17 @@ def test_a_space_never_changes(space):
         assert not (stiffness != before[0]).nnz and np.array_equal(mass, before[1])
     assert copy.deepcopy(space) is space
     assert not space.eigenpairs(3).rows.flags.writeable
+
+
+@pytest.mark.parametrize(
+    ("mass", "message"), [([1.0, 0.0], "row 1 the mass 0.0"), ([1.0], r"needs \(2, 2\)")]
+)
+def test_a_new_space_is_told_what_is_wrong_with_its_laplacian(mass, message):
+    class Pair(DiscreteSpace):
+        point_of_vertex = np.arange(2)
+
+        def assemble(self):
+            return sparse.csr_array([[1.0, -1.0], [-1.0, 1.0]]), np.array(mass)
+
+    with pytest.raises(ValueError, match=message):
+        Pair().eigenpairs(1)

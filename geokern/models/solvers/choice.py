@@ -43,7 +43,7 @@ def choose_solver(problem: Problem, method: str, failed: dict[str, str]) -> Solv
             f"method={method!r} needs {_NEEDS[method]}; use method='auto' for {problem.kernel!r}"
         )
     offers.sort(key=lambda offer: offer.seconds if offer.exact else 2 * offer.seconds + 1)
-    room = memory.available() + 2**24
+    room = max(memory.available(), memory.NEGLIGIBLE)
     for offer in offers:
         if offer.name not in failed and offer.memory <= room:
             try:
@@ -86,8 +86,8 @@ def _offers(problem: Problem, method: str) -> Iterator[Offer]:
     large = any(leaf.filtered is not None for leaf in sums)
     if method in ("auto", "kronecker"):
         yield from KroneckerSolver.offers(problem)
-    if method == "precision" or (large and method == "auto"):
-        yield from _precision_offers(problem)
+    if method in ("auto", "precision"):
+        yield from _precision_offers(problem, forced=method == "precision")
     if large or (sums and method == "filter"):
         offer = FilterSolver.filter_offer(problem, everything=method == "filter")
         yield replace(offer, name="dense") if method == "dense" else offer
@@ -100,7 +100,7 @@ def _offers(problem: Problem, method: str) -> Iterator[Offer]:
             yield replace(offers[0], name=method)
 
 
-def _precision_offers(problem: Problem) -> Iterator[Offer]:
+def _precision_offers(problem: Problem, forced: bool) -> Iterator[Offer]:
     """For one sparse field, alone or added to terms of low rank."""
     summands = list(terms(problem.kernel))
     fields = [(term, columns) for term, columns in summands if whole_exponent(term[0])]
@@ -111,7 +111,7 @@ def _precision_offers(problem: Problem) -> Iterator[Offer]:
     if sum(trend.rank or _MOST_TREND + 1 for trend, _ in trends) > _MOST_TREND:
         return
     alone = replace(problem, kernel=term, points=problem.points[:, columns])
-    for offer in PrecisionSolver.offers(alone, term[0]):
+    for offer in PrecisionSolver.offers(alone, term[0], forced):
         build = offer.build
         if trends:
             offer = replace(offer, build=lambda: TrendSolver(problem, build(), columns, trends))  # noqa: B023

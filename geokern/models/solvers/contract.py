@@ -17,6 +17,11 @@ FLOPS = 5e10
 """A nominal speed of dense algebra. Choices compare estimates, so it need not be the machine's."""
 
 
+def dense_seconds(size: int) -> float:
+    """The nominal time of every eigenpair of a matrix."""
+    return 5 * size**3 / FLOPS
+
+
 class UnstableError(ArithmeticError):
     """Rounding has spoiled a computation at these hyperparameters."""
 
@@ -33,12 +38,12 @@ def varying_variance(kernel: Kernel, points: Tensor) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """Observations at located `points`, with the covariance `C = K + noise · diag(shape)`."""
+    """Observations at located `points`, with the covariance `C = K + noise · diag(shares)`."""
 
     kernel: Kernel
     points: Tensor
     noise: float
-    shape: Tensor
+    shares: Tensor
     fitting: bool
 
     @property
@@ -68,7 +73,7 @@ class Solver(ABC):
         log_determinant: `log |C|`.
         has_gradient: Whether it offers `derivatives`.
         reach: How far the logarithms of the hyperparameters may move before a new one is needed.
-        resolution: Gains in log likelihood below this are lost in its error.
+        least_gain: Gains in log likelihood below this are lost in its error.
         step_seconds: The estimated time of one `factor`.
         approximation: What stands between its kernel and the one that was asked for.
     """
@@ -77,7 +82,7 @@ class Solver(ABC):
     log_determinant: float
     has_gradient = True
     reach = math.inf
-    resolution = 0.0
+    least_gain = 0.0
     step_seconds = 0.0
     approximation: Approximation | None = None
 
@@ -87,7 +92,7 @@ class Solver(ABC):
 
     def factor(self, noise: float) -> None:
         """Factor `C` for this noise, or raise `UnstableError`."""
-        self.noise = noise * self.problem.shape
+        self.noise = noise * self.problem.shares
         self._factor(noise)
 
     @abstractmethod

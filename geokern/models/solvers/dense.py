@@ -6,8 +6,9 @@ from functools import cached_property, partial
 import torch
 from torch import Tensor
 
-from geokern.kernels.base import in_chunks
+from geokern.kernels.chunks import in_chunks
 from geokern.models.solvers.contract import FLOPS, Offer, Problem, Solver, UnstableError
+from geokern.triangular import inverse_from, solve_with
 
 
 def cholesky(matrix: Tensor) -> Tensor:
@@ -16,12 +17,6 @@ def cholesky(matrix: Tensor) -> Tensor:
     if failure:
         raise UnstableError("the covariance is singular to rounding; raise noise_variance")
     return factor
-
-
-def solve_with(factor: Tensor, values: Tensor) -> Tensor:
-    """`(factor factorᵀ)⁻¹ values`; torch's own `cholesky_solve` would copy the factor."""
-    half = torch.linalg.solve_triangular(factor, values, upper=False)
-    return torch.linalg.solve_triangular(factor.mT, half, upper=True)
 
 
 class DenseSolver(Solver):
@@ -61,7 +56,7 @@ class DenseSolver(Solver):
         return solve_with(self._lower, values)
 
     def inverse_diagonal(self) -> Tensor:
-        return torch.cholesky_inverse(self._lower).diagonal().clone()
+        return inverse_from(self._lower).diagonal().clone()
 
     @cached_property
     def _rows(self) -> Tensor:
@@ -87,7 +82,7 @@ class DenseSolver(Solver):
         return partial(self._moments, self.solve(values))
 
     def derivatives(self, weights: Tensor, signals: int) -> tuple[Tensor, float]:
-        inverse = torch.cholesky_inverse(self._lower).mT
+        inverse = inverse_from(self._lower)
         slopes = inverse.addmm_(weights, weights.T, beta=signals / 2, alpha=-0.5)
         by_noise = float(slopes.diagonal() @ self.noise)
         if not self._gram.requires_grad:

@@ -3,10 +3,11 @@
 import torch
 from torch import Tensor
 
-from geokern.kernels.base import in_chunks
+from geokern.kernels.chunks import in_chunks
 from geokern.kernels.paths import Field
 from geokern.models.solvers.contract import FLOPS, Offer, Problem, Solver
-from geokern.models.solvers.dense import cholesky, solve_with
+from geokern.models.solvers.dense import cholesky
+from geokern.triangular import inverse_from, solve_with
 
 
 class FeatureSolver(Solver):
@@ -20,7 +21,7 @@ class FeatureSolver(Solver):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         self._basis = self.kernel.basis(self.points)
-        self._products = self._basis.T @ (self._basis / problem.shape[:, None])
+        self._products = self._basis.T @ (self._basis / problem.shares[:, None])
         self.step_seconds = self._basis.shape[1] ** 3 / FLOPS + self._basis.numel() * 2e-9
 
     @classmethod
@@ -70,7 +71,7 @@ class FeatureSolver(Solver):
 
     def derivatives(self, weights: Tensor, signals: int) -> tuple[Tensor, float]:
         count, squares = len(self.points), weights.square().sum(dim=1)
-        learned, fitted = 1 - torch.cholesky_inverse(self._lower).diagonal(), squares[count:]
+        learned, fitted = 1 - inverse_from(self._lower).diagonal(), squares[count:]
         by_noise = signals * (count - learned.sum()) - self.noise @ squares[:count]
         return (signals * learned - fitted) @ self._weights.log() / 2, float(by_noise) / 2
 

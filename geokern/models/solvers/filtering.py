@@ -15,7 +15,6 @@ from geokern.models.solvers.contract import FLOPS, Offer, Problem, Solver, Unsta
 from geokern.models.solvers.dense import DenseSolver
 from geokern.models.solvers.tolerance import resolution, whole_sums
 from geokern.progress import progress
-from geokern.spaces import DiscreteSpace
 
 _NOISE_ROOM = 10  # with the tolerance's own margin, this covers a run's reach in the noise
 _PLANNING_SECONDS = 1.0
@@ -36,7 +35,7 @@ class FilterSolver(DenseSolver):
     """
 
     name = "filter"
-    resolution = 0.02
+    least_gain = 0.02
 
     def __init__(self, problem: Problem, everything: bool) -> None:
         super().__init__(replace(problem, kernel=problem.kernel.twin()))
@@ -68,10 +67,9 @@ class FilterSolver(DenseSolver):
         count, dense = len(problem.points), DenseSolver.offer(problem, 0)
         seconds, size = dense.seconds + _PLANNING_SECONDS, dense.memory
         for leaf in whole_sums(problem.kernel):
-            assert isinstance(leaf.space, DiscreteSpace)
             if leaf.filtered is None and not everything:
                 continue
-            spectrum, functions = leaf.space.spectrum, _functions(problem)
+            spectrum, functions = leaf.whole_space().spectrum, _functions(problem)
             size += 8 * functions * count**2
             if resolution(problem, leaf) < _ROUNDING:
                 seconds += 100 * dense.seconds + 60  # modes have no such floor, so prefer them

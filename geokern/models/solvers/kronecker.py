@@ -9,7 +9,7 @@ from torch import Tensor
 
 from geokern.kernels import Kernel, Product, View
 from geokern.kernels.algebra import terms
-from geokern.kernels.base import in_chunks
+from geokern.kernels.chunks import in_chunks
 from geokern.kernels.filtered import RELATIVE_ERROR
 from geokern.kernels.paths import Field
 from geokern.models.solvers.contract import FLOPS, Offer, Problem, Solver, UnstableError
@@ -76,7 +76,7 @@ class KroneckerSolver(Solver):
         """One for each way of splitting the product's factors that gives each cell one value."""
         (term, _), *others = terms(problem.kernel)
         product, count = term[0], len(problem.points)
-        if others or not isinstance(product, Product) or (problem.shape != 1).any():
+        if others or not isinstance(product, Product) or (problem.shares != 1).any():
             return
         parts = range(len(product.parts))
         for chosen in (

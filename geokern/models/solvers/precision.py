@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -12,11 +13,26 @@ from torch import Tensor
 from geokern.kernels import Kernel, Matern
 from geokern.kernels.filtered import scaled_interpolation
 from geokern.kernels.paths import Field
-from geokern.models.solvers.contract import FLOPS, Offer, Problem, Solver, UnstableError
+from geokern.linalg.band import Band, BandFactor, Entries, shifted_sums
+from geokern.linalg.spectrum import quadratic_forms
+from geokern.models.solvers.contract import (
+    FLOPS,
+    Offer,
+    Problem,
+    Solver,
+    UnstableError,
+    dense_seconds,
+)
 from geokern.spaces import DiscreteSpace
 
+if TYPE_CHECKING:
+    from geokern.linalg.factor import Factor
+    from geokern.linalg.pattern import Pattern
+
 _WORST_ERROR = 1e-3  # of a solve; variances and the determinant are about as wrong, unrefined
+_ROUNDING = 1e-7  # the most for a result on a small space, where the modes are exact
 _REFINED_ERROR = 1e-8
+_LEAST_GAIN = 0.5  # seconds; for less, keep the modes, which later fits reuse
 _MOST_GROWTH = 30  # of the entries from one power of the Laplacian to the next; hubs exceed it
 
 
@@ -43,63 +59,83 @@ class PrecisionSolver(Solver):
     name = "precision"
     has_gradient = False
 
-    def __init__(self, problem: Problem, matern: Matern, exponent: int) -> None:
+    def __init__(self, problem: Problem, matern: Matern, exponent: int, worst_error: float) -> None:
         super().__init__(problem)
-        assert isinstance(matern.space, DiscreteSpace)
-        self._matern, self._space, self._spectrum = matern, matern.space, matern.space.spectrum
-        found = self._spectrum.powers(exponent)
+        self._matern, self._space, self._worst_error = matern, matern.whole_space(), worst_error
+        self._spectrum = spectrum = self._space.spectrum
+        found = spectrum.banded(exponent) if spectrum.is_small else spectrum.powers(exponent)
         if found is None:
             raise UnstableError("its sparse factor fills in")
-        self._pattern, self._powers = found
+        self._pattern: Band | Pattern = found[0]
+        self._powers = found[1]
         self._reader = scaled_interpolation(self._space, self.points)
-        weighted = self._reader.T @ sparse.diags_array(1 / problem.shape.cpu().numpy())
+        weighted = self._reader.T @ sparse.diags_array(1 / problem.shares.cpu().numpy())
         self._observed = self._pattern.entries(weighted @ self._reader)
-        self.step_seconds = self._pattern.seconds + 0.1
+        self.step_seconds = self._pattern.seconds + (0 if spectrum.is_small else 0.1)
 
     @classmethod
-    def offers(cls, problem: Problem, matern: Kernel) -> Iterator[Offer]:
+    def offers(cls, problem: Problem, matern: Kernel, forced: bool) -> Iterator[Offer]:
         exponent = whole_exponent(matern)
         if exponent is None:
             return
-        assert isinstance(matern, Matern) and isinstance(matern.space, DiscreteSpace)
-        spectrum = matern.space.spectrum
+        assert isinstance(matern, Matern)
+        spectrum = matern.whole_space().spectrum
         degrees = np.diff(spectrum.matrix.indptr).astype(float)
-        if spectrum.pattern is None or (
-            exponent > 1 and degrees @ degrees > _MOST_GROWTH * degrees.sum() + 1e6
-        ):
+        if exponent > 1 and degrees @ degrees > _MOST_GROWTH * degrees.sum() + 1e6:
             return
-        # Separators are `exponent` times as thick as those of the Laplacian itself.
-        stored = min(0.9 * exponent**2 * spectrum.pattern.stored, spectrum.size**2)
-        step = exponent**3 * spectrum.pattern.flops * 2 / FLOPS + stored * 1e-8
-        seconds = (problem.steps + 3) * step + 5e-6 * exponent * spectrum.size
+        # Bands and separators are `exponent` times as thick as those of the Laplacian itself.
+        if spectrum.is_small:
+            band = spectrum.banded(1)[0]
+            stored, step = exponent * band.stored, (exponent**2 + 4) * band.seconds + 0.005
+            setup = _LEAST_GAIN - dense_seconds(spectrum.size)  # which every other offer waits for
+        elif (pattern := spectrum.pattern) is not None:
+            stored = min(0.9 * exponent**2 * pattern.stored, spectrum.size**2)
+            step = exponent**3 * pattern.flops * 2 / FLOPS + stored * 1e-8
+            setup = 5e-6 * exponent * spectrum.size
+        else:
+            return
+        exact = spectrum.is_small and not forced and not problem.fitting
+        worst_error = _ROUNDING if exact else _WORST_ERROR
+        seconds = (problem.steps + 3) * step + setup
         size = 16 * stored + 30 * exponent**2 * spectrum.matrix.nnz
-        yield Offer(cls.name, seconds, size, lambda: cls(problem, matern, exponent))
+        yield Offer(cls.name, seconds, size, lambda: cls(problem, matern, exponent, worst_error))
 
     def _factor(self, noise: float) -> None:
-        from geokern.linalg.factor import Factor
-
-        matern, spectrum, exponent = self._matern, self._spectrum, len(self._powers) - 1
+        matern, exponent = self._matern, len(self._powers) - 1
         self._rate = rate = 2 * matern.nu / float(matern.lengthscale) ** 2
-        multiple = self.problem.variance / float(matern.variance)
-        self._peak = peak = multiple * matern.spectrum(np.zeros(1)).item()
         vars(self).pop("_inverse", None)
-        self._posterior: Factor | None = None  # frees the last step's factor first
-        if self.problem.fitting:  # the density is fitted to this very function of the rate
-            nodes, counts, _ = spectrum.density
-            shifted = float(counts @ np.log1p(nodes / rate))
-        else:
-            shifted = spectrum.factor(rate).log_determinant - spectrum.size * math.log(rate)
+        self._posterior: Factor | BandFactor | None = None  # frees the last step's factor first
+        shifted, trace = self._prior_sums(rate, exponent)
+        self._peak = peak = self.problem.variance * self._space.volume / trace
         terms = [
             (math.comb(exponent, k) / rate**k / peak, power) for k, power in enumerate(self._powers)
         ]
-        self._posterior = Factor(self._pattern, [*terms, (1 / noise, self._observed)])
+        self._posterior = self._pattern.factor([*terms, (1 / noise, self._observed)])
         self._noise, self._error = self.noise.cpu().numpy()[:, None], math.nan
-        prior = exponent * shifted - spectrum.size * math.log(peak)
+        prior = exponent * shifted - self._spectrum.size * math.log(peak)
         self.log_determinant = (
             self._posterior.log_determinant - prior + float(np.log(self._noise).sum())
         )
         if self._posterior.negatives or not math.isfinite(self.log_determinant):
             raise UnstableError(self._spoiled("has no positive factor"))
+
+    def _prior_sums(self, rate: float, exponent: int) -> tuple[float, float]:
+        """`log |A|` and `tr A^-α`, for `A = I + S/κ²`."""
+        spectrum = self._spectrum
+        if spectrum.is_small:
+            shifted, trace = shifted_sums(*self._first_powers, rate, exponent, self.problem.fitting)
+            if not trace > 0:
+                raise UnstableError(self._spoiled("has no positive factor"))
+            return shifted, trace
+        nodes, counts, _ = spectrum.density
+        trace = float(counts @ (1 + nodes / rate) ** -exponent)
+        if self.problem.fitting:  # the density is fitted to this very function of the rate
+            return float(counts @ np.log1p(nodes / rate)), trace
+        return spectrum.factor(rate).log_determinant - spectrum.size * math.log(rate), trace
+
+    @cached_property
+    def _first_powers(self) -> tuple[Band, list[Entries]]:
+        return self._spectrum.banded(1)
 
     def _spoiled(self, how: str) -> str:
         return f"at the lengthscale {self._matern.lengthscale:.3g}, the sparse precision {how}"
@@ -121,7 +157,7 @@ class PrecisionSolver(Solver):
             solved, self._error = both[:, :-1], float(np.abs(both[:, -1:] / known - 1).max())
         else:
             solved = self._posterior.solve(targets)
-        if not self._error < _WORST_ERROR:
+        if not self._error < self._worst_error:
             raise UnstableError(self._spoiled(f"solves with a relative error of {self._error:.0e}"))
         error = self._error
         while error > _REFINED_ERROR:
@@ -151,23 +187,15 @@ class PrecisionSolver(Solver):
         return self._posterior.inverse(self._spectrum.together)
 
     def variance(self, points: Tensor) -> Tensor:
-        from geokern.linalg.expansion import quadratic_forms
-
         return points.new_tensor(
             quadratic_forms(scaled_interpolation(self._space, points), self._inverse)
         )
 
     def covariance(self, first: Tensor, second: Tensor) -> Tensor:
         assert self._posterior is not None
-        left = self._posterior.reach(scaled_interpolation(self._space, first))
-        right = (
-            left
-            if second is first
-            else self._posterior.reach(scaled_interpolation(self._space, second))
-        )
-        result = np.zeros((len(first), len(second)))
-        self._posterior.add_gram(result, 1.0, left, right)
-        return torch.as_tensor(result, device=first.device)
+        left = scaled_interpolation(self._space, first)
+        right = left if second is first else scaled_interpolation(self._space, second)
+        return torch.as_tensor(self._posterior.gram(left, right), device=first.device)
 
     def errors(self, num: int, random: np.random.Generator) -> Field:
         """`L⁻ᵀ w` for white noise `w` has the covariance `P⁻¹`."""

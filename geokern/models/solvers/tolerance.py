@@ -25,8 +25,7 @@ def whole_sums(kernel: Kernel) -> list[SpectralKernel]:
 @torch.no_grad()
 def variance_shares(leaf: SpectralKernel) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The nodes and counts of the spectral density, and the share of the variance in one mode."""
-    assert isinstance(leaf.space, DiscreteSpace)
-    nodes, counts, _ = leaf.space.spectrum.density
+    nodes, counts, _ = leaf.whole_space().spectrum.density
     return nodes, counts, leaf.spectrum(nodes).cpu().numpy() / (leaf.variance * leaf.space.volume)
 
 
@@ -36,7 +35,7 @@ def resolution(problem: Problem, leaf: SpectralKernel) -> float:
     It must be small beside the prior variance, beside the noise, and beside the posterior variance.
     The last is at least `Σ (1/wᵢ + Σ 1/σ²)⁻¹` over the modes' variances `wᵢ` (Opper and Vivarelli).
     """
-    noise = (problem.noise * problem.shape / problem.variance).cpu().numpy()
+    noise = (problem.noise * problem.shares / problem.variance).cpu().numpy()
     _, counts, shares = variance_shares(leaf)
     mass = leaf.whole_space().spectrum.root_mass ** 2
     crowding = mass.mean() / np.quantile(mass, 0.1)  # observations crowd where vertices do

@@ -7,7 +7,8 @@ from torch import Tensor
 from geokern.kernels import View
 from geokern.kernels.paths import Field, normal
 from geokern.models.solvers.contract import Problem, Solver
-from geokern.models.solvers.dense import cholesky, solve_with
+from geokern.models.solvers.dense import cholesky
+from geokern.triangular import inverse_from, solve_with, whitened
 
 
 class TrendSolver(Solver):
@@ -26,16 +27,9 @@ class TrendSolver(Solver):
     ) -> None:
         super().__init__(problem)
         self._base, self._columns, self._trends = base, columns, trends
-        self.name, self.has_gradient, self.approximation = (
-            base.name,
-            base.has_gradient,
-            base.approximation,
-        )
-        self.reach, self.resolution, self.step_seconds = (
-            base.reach,
-            base.resolution,
-            base.step_seconds,
-        )
+        self.name, self.approximation, self.reach = base.name, base.approximation, base.reach
+        self.has_gradient, self.least_gain = base.has_gradient, base.least_gain
+        self.step_seconds = base.step_seconds
 
     def _features(self, points: Tensor) -> Tensor:
         return torch.cat([term.root(points[:, own]) for term, own in self._trends], dim=1)
@@ -57,13 +51,10 @@ class TrendSolver(Solver):
     def _coefficients(self, values: Tensor) -> Tensor:
         return solve_with(self._lower, self._solved.T @ values)
 
-    def _whitened(self, features: Tensor) -> Tensor:
-        return torch.linalg.solve_triangular(self._lower, features.T, upper=False).T
-
     def _unexplained(self, points: Tensor) -> Tensor:
         """What the trend adds to the posterior covariance is the outer product of these rows."""
         explained = self._base.smooth(self._observed)(points[:, self._columns])
-        return self._whitened(self._features(points) - explained)
+        return whitened(self._lower, self._features(points) - explained)
 
     def halves(self, values: Tensor) -> tuple[Tensor, Tensor]:
         coefficients = self._coefficients(values)
@@ -79,7 +70,9 @@ class TrendSolver(Solver):
         return lambda points: rest(points[:, self._columns]) + self._features(points) @ coefficients
 
     def inverse_diagonal(self) -> Tensor:
-        return self._base.inverse_diagonal() - self._whitened(self._solved).square().sum(dim=1)
+        return self._base.inverse_diagonal() - whitened(self._lower, self._solved).square().sum(
+            dim=1
+        )
 
     def variance(self, points: Tensor) -> Tensor:
         return self._base.variance(points[:, self._columns]) + self._unexplained(
@@ -99,10 +92,10 @@ class TrendSolver(Solver):
 
     def derivatives(self, weights: Tensor, signals: int) -> tuple[Tensor, float]:
         """`C⁻¹` is `C₀⁻¹` less an outer product, which the base takes as more columns of `α`."""
-        lost = self._whitened(self._half) * signals**0.5
+        lost = whitened(self._lower, self._half) * signals**0.5
         weights, fitted = weights.split([len(lost), len(self._lower)])
         surrogate, by_noise = self._base.derivatives(torch.cat([weights, lost], dim=1), signals)
-        learned = 1 - torch.cholesky_inverse(self._lower).diagonal()
+        learned = 1 - inverse_from(self._lower).diagonal()
         slopes = signals * learned - fitted.square().sum(dim=1)
         return surrogate + slopes @ self._variances.log() / 2, by_noise
 

@@ -9,11 +9,11 @@ from geokern import memory
 from geokern.kernels import SpectralKernel
 from geokern.kernels.algebra import terms
 from geokern.linalg.eigen import largest_dense
-from geokern.models.solvers.contract import FLOPS, Offer, Problem, Solver
+from geokern.linalg.spectrum import NODE_RATIO
+from geokern.models.solvers.contract import FLOPS, Offer, Problem, Solver, dense_seconds
 from geokern.models.solvers.dense import DenseSolver
 from geokern.models.solvers.features import FeatureSolver
 from geokern.models.solvers.tolerance import resolution, variance_shares, whole_sums
-from geokern.spaces import DiscreteSpace
 
 _ROOM_TO_MOVE = 4  # a fit asks for this much less tail, so that it need not start again
 
@@ -23,7 +23,9 @@ def _cutoff(problem: Problem, leaf: SpectralKernel, room: float = 1) -> tuple[fl
     nodes, counts, shares = variance_shares(leaf)
     tails = np.append((counts * shares)[::-1].cumsum()[::-1], 0.0)
     kept = max(int((tails <= resolution(problem, leaf) / room).argmax()), 1)
-    return nodes[kept - 1] * 1.05, min(int(1.1 * counts[:kept].sum()) + 8, leaf.space.mode_count)
+    return nodes[kept - 1] * NODE_RATIO, min(
+        int(1.1 * counts[:kept].sum()) + 8, leaf.space.mode_count
+    )
 
 
 def _large(problem: Problem) -> list[SpectralKernel]:
@@ -62,10 +64,10 @@ def offer(problem: Problem) -> Offer:
     cutoffs = [_cutoff(problem, leaf, room) for leaf in _large(problem)]
     count, seconds, size = len(problem.points), 0.0, 0.0
     for leaf, (_, modes) in zip(_large(problem), cutoffs, strict=True):
-        assert isinstance(leaf.space, DiscreteSpace)
-        points, per_entry = leaf.space.mode_count, 1e-7 if leaf.space.spectrum.pattern else 3e-6
-        dense = points <= largest_dense(leaf.space.spectrum, modes)
-        seconds += 5 * points**3 / FLOPS if dense else per_entry * points * (modes + 100)
+        spectrum = leaf.whole_space().spectrum
+        points, per_entry = spectrum.size, 1e-7 if spectrum.pattern else 3e-6
+        dense = points <= largest_dense(spectrum, modes)
+        seconds += dense_seconds(points) if dense else per_entry * points * (modes + 100)
         seconds += 2 * points * modes * min(modes, count) / FLOPS
         size += 32 * points**2 if dense else 8 * points * (modes + 800)
     rank = sum(modes for _, modes in cutoffs)
