@@ -1,34 +1,62 @@
 """The tables of the documentation: which sides each row compares, and how it is shown."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 from benchmarks import jobs
 from benchmarks.harness import measure, ratio, seconds, table
 from benchmarks.races import ratios
+from benchmarks.subjects import mesh_arrays
+
+
+def _beside(peer: dict | None, ours: dict, key: str = "seconds") -> str:
+    missing = peer is None or math.isinf(peer["seconds"])
+    return "not run" if missing else f"{seconds(peer)}, {ratio(peer, {'seconds': ours[key]})}"
+
+
+def _eigenpairs_row(title: str, arrays: Callable) -> dict:
+    job = jobs.eigenpairs
+    ours = measure(job.ours, arrays)
+    size = ours["vertices"]
+    peer = measure(job.peer, arrays) if size < 50_000 else None
+    slepc = [measure(job.slepc, arrays, ours["top"], n) if size < 500_000 else None for n in (1, 2)]
+    return {
+        "mesh": title,
+        "vertices": f"{size:,}",
+        "geokern": seconds(ours),
+        "geometric_kernels": _beside(peer, ours),
+        "SLEPc": _beside(slepc[0], ours, "solving"),
+        "SLEPc, 2 processes": _beside(slepc[1], ours, "solving"),
+        "residual": f"{ours['residual']:.0e}",
+        "orthonormal to": f"{ours['skew']:.0e}",
+        "peak (result)": f"{ours['GB']:.1f} GB ({size * 8e-6:.1f})",
+    }
 
 
 def eigenpairs() -> str:
+    meshes = {
+        "teddy.obj, subdivided 2×": partial(mesh_arrays, "teddy.obj", 2),
+        "mountain.obj": partial(mesh_arrays, "mountain.obj"),
+        "fandisk.obj, subdivided 1×": partial(mesh_arrays, "fandisk.obj", 1),
+        "S1_pial_lh.ply": partial(mesh_arrays, "S1_pial_lh.ply"),
+        "generated hills": jobs.eigenpairs.hills,
+    }
+    return table([_eigenpairs_row(*mesh) for mesh in meshes.items()])
+
+
+def growth() -> str:
     rows = []
-    for name, subdivisions, compared in (
-        ("teddy.obj", 2, True),
-        ("mountain.obj", 0, True),
-        ("fandisk.obj", 1, True),
-        ("S1_pial_lh.ply", 0, False),
-    ):
-        ours = measure(jobs.eigenpairs.ours, name, subdivisions)
-        peer = measure(jobs.eigenpairs.peer, name, subdivisions) if compared else None
-        rows.append(
-            {
-                "mesh": name + f", subdivided {subdivisions}×" * bool(subdivisions),
-                "vertices": f"{ours['vertices']:,}",
-                "geokern": seconds(ours),
-                "geometric_kernels": seconds(peer) if peer else "not run",
-                "ratio": ratio(peer, ours) if peer else "",
-                "residual": f"{ours['residual']:.0e}",
-                "orthonormal to": f"{ours['skew']:.0e}",
-                "peak (result)": f"{ours['GB']:.2f} GB ({ours['vertices'] * 8e-6:.2f})",
-            }
-        )
+    for case in jobs.growth.CASES:
+        sizes = case.small, case.large
+        small, large = (measure(jobs.growth.costs, case.method, *own)["costs"] for own in sizes)
+        row = {"computation": case.method}
+        for name, before, after in zip("Nn", *sizes, strict=True):
+            row[f"`{name}`"] = f"{before:,}" + f" → {after:,}" * (after != before)
+        names = "a step", "deviations", "memory"
+        for name, before, after, stated in zip(names, small, large, case.stated, strict=True):
+            row[name] = f"{after / before:.1f}× ({stated:,.0f})"
+        rows.append(row | {"memory at the larger size": f"{large[2] / 1e9:.2f} GB"})
     return table(rows)
 
 
@@ -185,6 +213,7 @@ TABLES = {
     for own in (
         ratios,
         eigenpairs,
+        growth,
         fsaverage5,
         s1,
         graphs,

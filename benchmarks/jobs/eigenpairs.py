@@ -1,19 +1,34 @@
 """The lowest eigenpairs of a mesh, from its arrays, Laplacian included."""
 
+import time
+from collections.abc import Callable
+
 import numpy as np
 
 import geokern as gk
+from benchmarks.conda import in_conda
 from benchmarks.harness import clock
-from benchmarks.subjects import mesh_arrays
+from tests.shapes import grid_mesh
 
 COUNT = 1000
 
 
-def ours(name: str, subdivisions: int) -> dict:
-    vertices, faces = mesh_arrays(name, subdivisions)
+def hills() -> tuple[np.ndarray, np.ndarray]:
+    """A terrain of a million vertices, each moved off its grid by up to a third of an edge."""
+    vertices, faces = grid_mesh(1000, 1000)
+    vertices[:, :2] += np.random.default_rng(0).uniform(-1, 1, (len(vertices), 2)) / 3000
+    vertices[:, 2] = np.sin(9 * vertices[:, 0] + np.cos(7 * vertices[:, 1])) / 10
+    return vertices, faces
+
+
+def ours(arrays: Callable) -> dict:
+    vertices, faces = arrays()
     with clock(figures := {"vertices": len(vertices)}):
         mesh = gk.Mesh(vertices, faces)
+        mesh.laplacian()
+        start = time.perf_counter()
         pairs = mesh.eigenpairs(COUNT)
+        figures["solving"] = time.perf_counter() - start
     (stiffness, mass), residual, skew = mesh.laplacian(), 0.0, 0.0
     for first in range(0, COUNT, 50):  # in strips, so that checking does not set the peak
         vectors, values = pairs.rows[:, first : first + 50].copy(), pairs.values[first : first + 50]
@@ -24,10 +39,19 @@ def ours(name: str, subdivisions: int) -> dict:
     return figures | {"residual": residual, "skew": skew, "top": pairs.values[-1]}
 
 
-def peer(name: str, subdivisions: int) -> dict:
+def peer(arrays: Callable) -> dict:
     from geometric_kernels.spaces import Mesh
 
-    vertices, faces = mesh_arrays(name, subdivisions)
+    vertices, faces = arrays()
     with clock(figures := {}):
         values = Mesh(vertices, faces).get_eigensystem(COUNT)[1]
     return figures | {"top": float(values.max())}
+
+
+def slepc(arrays: Callable, top: float, processes: int) -> dict:
+    """Spectrum slicing, which is given the Laplacian and the highest eigenvalue wanted."""
+    matrix = gk.Mesh(*arrays()).spectrum.matrix
+    figures = in_conda("slicing", matrix, top * (1 + 1e-6), processes, processes=processes)
+    if "answer" in figures and len(figures["answer"]) != COUNT:
+        raise RuntimeError(f"SLEPc found {len(figures['answer'])} eigenvalues up to geokern's last")
+    return figures
