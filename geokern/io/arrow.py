@@ -3,12 +3,14 @@
 Arrays cross as buffers, because Arrow's own conversions import pandas, which takes 0.3 seconds.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 _BLOCK = 2**18  # bytes to a thread
 
 
-def read_columns(text: bytes, separator: str, kinds: list[type]) -> list[np.ndarray]:
+def read_columns(text: bytes, separator: str, kinds: Sequence[type]) -> list[np.ndarray]:
     """The columns of `text`, which has no header, as the types `kinds`. Empty lines are skipped.
 
     Raises:

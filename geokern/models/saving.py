@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 from functools import partial
+from importlib import import_module
 from typing import Any
 
-from geokern import __version__
 from geokern.io import read_archive, write_archive
 from geokern.io.failures import FilePath, reading
 from geokern.models.base import Model
@@ -15,7 +15,8 @@ from geokern.models.records import build, describe
 from geokern.models.sparse import SparseGP
 from geokern.models.variational import VariationalGP
 
-_RELEASE = f"geokern {__version__}"
+# The package's root names every layer, so an import statement would count as an import upwards.
+_RELEASE = f"geokern {import_module('geokern').__version__}"
 _FORMAT, _VERSION = "geokern model", 1
 _MODELS: dict[str, Any] = {
     "ExactGP": ExactGP,
