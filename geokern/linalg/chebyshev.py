@@ -52,10 +52,12 @@ class Chebyshev:
         return entries + 4 * self.spectrum.size
 
     def coefficients(
-        self, functions: Callable, errors: Any, most: float = _HIGHEST_DEGREE
+        self, functions: Callable, errors: Any, most: float = _HIGHEST_DEGREE, count: int = 1024
     ) -> np.ndarray:
-        """A series `(m, terms)` for each row of `functions(λ)`, to within its entry of `errors`."""
-        count = 1024
+        """A series `(m, terms)` for each row of `functions(λ)`, to within its entry of `errors`.
+
+        It has at most `most` terms, and looks at the functions at `count` points or more.
+        """
         while True:
             at = self.eigenvalue(np.cos(np.linspace(0, np.pi, count + 1)))
             series = fft.dct(np.asarray(functions(at)), type=1) / count
@@ -177,13 +179,19 @@ def apply_filter(spectrum: Spectrum, function: Callable, vectors: np.ndarray) ->
         return np.broadcast_to(function(at), at.shape)[None]
 
     probes = np.append(0.0, np.geomspace(1e-12 * spectrum.typical, spectrum.highest, 400))
-    errors, count = [1e-8 * np.abs(functions(probes)).max()], max(vectors.shape[1], 1)
+    values, some = functions(probes.copy()), slice(300, 390)
+    errors, count = [1e-8 * np.abs(values).max()], max(vectors.shape[1], 1)
+    if np.abs(functions(probes[some].copy()) - values[:, some]).max() > errors[0]:
+        raise RoughError(
+            "f must act on each eigenvalue alone, as a large space is filtered without them; "
+            "give it numbers in place of reductions such as max()"
+        )
     if not spectrum.is_small:
         variable, series = cheapest_series(spectrum, functions, errors, 0.0, 200 + 2000 // count)
         return variable.apply(series[0], vectors)
     variable = Chebyshev(spectrum, 0.0)
     most = spectrum.size**3 / 20 / variable.term_cost / max(count, LANES)
-    series = variable.coefficients(functions, errors, min(most, _HIGHEST_DEGREE))
+    series = variable.coefficients(functions, errors, min(most, _HIGHEST_DEGREE), count=2**15)
     if not errors[0] or not _is_faithful((variable, series), functions, errors, 0.0):
         raise RoughError("the spectrum f is too narrow to apply as a filter")
     return variable.apply(series[0], vectors)

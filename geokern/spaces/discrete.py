@@ -168,14 +168,15 @@ class DiscreteSpace(Space):
         return self.spread(spreading @ rows).reshape(values.shape)
 
     def _filtered(self, f: Callable[[np.ndarray], np.ndarray], rows: np.ndarray) -> np.ndarray:
-        """By a series; or on a small space, by every eigenpair where a series will not do."""
+        """By every eigenpair if they are known, or on a small space if a series will not do."""
         root = self.spectrum.root_mass[:, None]
-        try:
-            with np.errstate(invalid="ignore"):
-                return apply_filter(self.spectrum, f, root * rows) / root
-        except ValueError:  # f is rough, or is defined only at the eigenvalues
-            if not self.spectrum.is_small:
-                raise
+        if self._known is None or len(self._known) < self.mode_count:
+            try:
+                with np.errstate(invalid="ignore"):
+                    return apply_filter(self.spectrum, f, root * rows) / root
+            except ValueError:  # f is rough, or is defined only at the eigenvalues
+                if not self.spectrum.is_small:
+                    raise
         pairs = self.eigenpairs(self.mode_count)
         gains = f(pairs.values.copy()).reshape(-1, 1)
         return pairs.rows @ (gains * (pairs.rows.T @ (root**2 * rows)))

@@ -27,8 +27,28 @@ def test_a_smooth_filter_on_a_small_space_takes_no_eigenpairs(monkeypatch):
         lambda at: 1.0 * (abs(at - VALUES[300]) < 1e-9),
         lambda at: np.sqrt(VALUES[-1] + 1e-4 - at),
         lambda at: np.arange(len(VALUES)) == 0,
+        lambda at: np.exp(-5 * at / at.max()),
+        lambda at: np.exp(-at) + np.exp(-(((at - VALUES[300]) / 5e-4) ** 2)),
     ],
-    ids=["a step", "one eigenvalue", "undefined above the spectrum", "by position"],
+    ids=[
+        "a step",
+        "one eigenvalue",
+        "undefined above the spectrum",
+        "by position",
+        "relative",
+        "narrow",
+    ],
 )
 def test_a_small_space_takes_any_function_of_its_eigenvalues(f):
     assert_filters(gk.Graph(GRID), lambda at: 1.0 * f(at))
+
+
+def test_a_notch_at_a_known_eigenvalue():
+    graph = gk.Graph(GRID)
+    notch = graph.eigenpairs(len(graph)).values[300]
+    assert_filters(graph, lambda at: 1.0 - (abs(at - notch) < 1e-9))
+
+
+def test_a_large_space_refuses_a_function_of_all_the_eigenvalues():
+    with pytest.raises(ValueError, match="each eigenvalue alone"):
+        gk.Graph(grid_graph(70, 70)).filter(lambda at: at / at.max(), np.ones(4900))
