@@ -7,13 +7,13 @@ import numpy as np
 
 from geokern.cli.lookalikes import appearance
 from geokern.cli.messages import naming
-from geokern.io import Locations, read_node_positions
+from geokern.io import Locations, Observations, read_node_positions
 from geokern.spaces import DiscreteSpace, Graph, Mesh, PointCloud
 
 _COLUMNS = {"vertex": "a 'vertex' column", "node": "node labels", "position": "x, y, z positions"}
 
 
-def points_in(path: str, table: Locations, space: DiscreteSpace) -> Any:
+def points_in(path: str, table: Locations | Observations, space: DiscreteSpace) -> Any:
     """The table's places as points that `space` has accepted."""
     with naming(path):
         points = _points(table, space)
@@ -52,7 +52,7 @@ def node_positions(path: str, graph: Graph) -> dict[Any, np.ndarray]:
     return dict(zip(points_in(path, table, graph), positions, strict=True))
 
 
-def _points(table: Locations, space: DiscreteSpace) -> Any:
+def _points(table: Locations | Observations, space: DiscreteSpace) -> Any:
     if isinstance(space, Graph):
         # A 'vertex' column is read as numbers, which would turn the label 007 into 7.
         numbered = table.key == "vertex" and all(type(node) is int for node in space.nodes)

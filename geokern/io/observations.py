@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -15,8 +14,7 @@ Key = Literal["vertex", "node", "position"]
 Points = np.ndarray | list[str]
 
 
-@dataclass(frozen=True)
-class Locations:
+class Locations(NamedTuple):
     """`points` are int64 vertex numbers, exact node labels as text, or (n, 3) positions.
 
     `positions` are the columns x, y, z, if a table of vertex numbers has those too.
@@ -24,16 +22,21 @@ class Locations:
 
     key: Key
     points: Points
-    positions: np.ndarray | None
+    positions: np.ndarray | None = None
 
 
-@dataclass(frozen=True)
-class Observations(Locations):
-    """`values` (n,) of the column `name` at `points`; `skipped` rows had no value."""
+class Observations(NamedTuple):
+    """`values` (n,) of the column `name` at `points`; `skipped` rows had no value.
 
+    `key`, `points` and `positions` are as in `Locations`.
+    """
+
+    key: Key
+    points: Points
     values: np.ndarray
     name: str
     skipped: int
+    positions: np.ndarray | None = None
 
 
 def read_observations(path: FilePath, value: str | None = None) -> Observations:
@@ -53,7 +56,7 @@ def read_observations(path: FilePath, value: str | None = None) -> Observations:
         table.keep(observed)
         points = _points(table, key, places)
         name, skipped = table.name(column), int((~observed).sum())
-        return Observations(key, points, _positions(table, key), values[observed], name, skipped)
+        return Observations(key, points, values[observed], name, skipped, _positions(table, key))
 
 
 def read_locations(path: FilePath) -> Locations:
@@ -72,7 +75,7 @@ def read_node_positions(path: FilePath) -> tuple[Locations, np.ndarray]:
         if not (columns := coordinate_columns(table.find)):
             raise ValueError(f"needs the columns x and y; it has {table.listing()}")
         positions = np.column_stack([table.numbers(column) for column in columns])
-        return Locations(key, _points(table, key, places), None), positions
+        return Locations(key, _points(table, key, places)), positions
 
 
 def coordinate_columns(find: Callable[..., list]) -> list:
