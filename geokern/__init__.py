@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from geokern.models import DeepGP, ExactGP, Prediction, SparseGP, VariationalGP, load
     from geokern.spaces import DiscreteSpace, Euclidean, Graph, Mesh, PointCloud
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Constant",

@@ -19,6 +19,7 @@ from geokern.models.prediction import Prediction
 from geokern.models.search import Search
 from geokern.models.solvers.choice import METHODS, choose_solver
 from geokern.models.solvers.contract import Problem, UnstableError, varying_variance
+from geokern.models.solvers.tolerance import whole_sums
 from geokern.models.starting import first_noise, spread_of
 from geokern.progress import progress
 
@@ -48,6 +49,7 @@ class ExactGP(Model):
         self.mean = one_of(mean, "mean", ("constant", "zero"))
         self.method = one_of(method, "method", METHODS)
         self._posterior: _Posterior | None = None
+        self._excluded: dict[str, str] = {}  # computations, each with its cause
 
     def fit(self, x: Any, y: Any, optimize: bool = True, seed: int = 0) -> Self:
         """Maximise the marginal likelihood from data-driven starts, and condition on the data.
@@ -73,7 +75,7 @@ class ExactGP(Model):
             kernel.start(points, spread)
             noise, steps = self._optimise(kernel, points, values, noise, learn_noise)
             restart.record(kernel)
-        posterior = _Posterior(kernel, points, values, noise, self.mean, self.method)
+        posterior = _Posterior(kernel, points, values, noise, self)
         self.kernel.load_state_dict(kernel.state_dict())
         self.points, self.values, self._noise = points, values, noise
         self._restart, self._steps, self._posterior = restart, steps, posterior
@@ -83,7 +85,7 @@ class ExactGP(Model):
         self, kernel: Kernel, points: Tensor, values: np.ndarray, noise: Any, learn_noise: bool
     ) -> tuple[Any, list[dict[str, float]]]:
         """Search with one solver at a time, choosing again until the choice stands."""
-        problem = _problem(kernel, points, noise, fitting=True)
+        problem = _problem(kernel, points, values, noise, fitting=True)
         columns = points.new_tensor(values.reshape(len(values), -1))
         vector = Hyperparameters(kernel, points, problem.noise, learn_noise, problem.variance)
         failed: dict[str, str] = {}
@@ -116,9 +118,7 @@ class ExactGP(Model):
                 raise ValueError("noise_variance is None; give it a value, or fit again")
             noise = checked_noise(self._noise, len(self.values))
             self.points = self.points.to(self.kernel.device)
-            self._posterior = _Posterior(
-                self.kernel, self.points, self.values, noise, self.mean, self.method
-            )
+            self._posterior = _Posterior(self.kernel, self.points, self.values, noise, self)
         return self._posterior
 
     def __getstate__(self) -> dict[str, Any]:
@@ -182,6 +182,18 @@ class ExactGP(Model):
     def _arguments(self) -> dict[str, Any]:
         return {"kernel": self.kernel, "mean": self.mean, "method": self.method}
 
+    def _state(self) -> dict[str, Any]:
+        return super()._state() | {"excluded": self._excluded}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        """Format 1 never had a small space's precision, whose paths differ for the same seed."""
+        super()._restore(state)
+        large = any(leaf.filtered is not None for leaf in whole_sums(self.kernel))
+        if "excluded" in state:
+            self._excluded = state["excluded"]
+        elif self.method == "auto" and not large:
+            self._excluded = {"precision": "the model was saved without it"}
+
     def _report(self) -> dict[str, Any]:
         solver = self._fit.solver
         return {
@@ -191,12 +203,16 @@ class ExactGP(Model):
         }
 
 
-def _problem(kernel: Kernel, points: Tensor, noise: Any, fitting: bool) -> Problem:
+def _problem(
+    kernel: Kernel, points: Tensor, values: np.ndarray, noise: Any, fitting: bool
+) -> Problem:
     """Split the noise into a level and the observations' shares, and keep it above rounding."""
     variance = varying_variance(kernel, points)
     variances = np.maximum(np.broadcast_to(noise, len(points)), SMALLEST_NOISE * variance)
     level = float(variances.max())
-    return Problem(kernel, points, level, points.new_tensor(variances / level), fitting)
+    return Problem(
+        kernel, points, level, points.new_tensor(variances / level), fitting, values[0].size
+    )
 
 
 class _Posterior:
@@ -204,13 +220,13 @@ class _Posterior:
 
     @torch.no_grad()
     def __init__(
-        self, kernel: Kernel, points: Tensor, values: np.ndarray, noise: Any, mean: str, method: str
+        self, kernel: Kernel, points: Tensor, values: np.ndarray, noise: Any, model: ExactGP
     ) -> None:
+        mean, method, failed = model.mean, model.method, dict(model._excluded)
         self.source = fingerprint([kernel], noise, mean, method)
-        problem = _problem(kernel.copy(), points, noise, fitting=False)
+        problem = _problem(kernel.copy(), points, values, noise, fitting=False)
         self.noise = problem.noise * problem.shares
         self.values = points.new_tensor(values.reshape(len(values), -1))
-        failed: dict[str, str] = {}
         while True:
             self.solver = choose_solver(problem, method, failed)
             try:

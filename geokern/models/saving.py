@@ -17,7 +17,7 @@ from geokern.models.variational import VariationalGP
 
 # The package's root names every layer, so an import statement would count as an import upwards.
 _RELEASE = f"geokern {import_module('geokern').__version__}"
-_FORMAT, _VERSION = "geokern model", 1
+_FORMAT, _VERSION = "geokern model", 2
 _MODELS: dict[str, Any] = {
     "ExactGP": ExactGP,
     "SparseGP": SparseGP,

@@ -78,7 +78,8 @@ print(json.dumps({name: results(load(name), x, True) for name, (_, x) in EXAMPLE
 @pytest.mark.parametrize("file", SAVED, ids=lambda file: file.stem)
 def test_a_file_from_an_earlier_release_still_opens(file):
     expected = json.loads(file.with_suffix(".json").read_text())
-    assert_same(results(gk.load(file), EXAMPLES[file.stem][1]), expected, 1e-6)
+    found = results(gk.load(file), EXAMPLES[file.stem][1], "samples" in expected)
+    assert_same(found, expected, 1e-6)
 
 
 @pytest.mark.parametrize("method", ["auto", "modes", "filter"])
@@ -212,7 +213,7 @@ def test_a_cut_or_altered_file_is_refused(path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda header: header.update(version=2), "upgrade"),
+        (lambda header: header.update(version=3), "upgrade"),
         (lambda header: header.update(format="other"), "not a saved model"),
         (lambda header: header["model"].update(type="FutureGP"), "upgrade"),
         (lambda header: header["records"][0].update(type="os.getcwd"), "newer geokern"),

@@ -45,6 +45,7 @@ class Problem:
     noise: float
     shares: Tensor
     fitting: bool
+    signals: int = 1
 
     @property
     def variance(self) -> float:

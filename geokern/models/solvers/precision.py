@@ -32,7 +32,8 @@ if TYPE_CHECKING:
 _WORST_ERROR = 1e-3  # of a solve; variances and the determinant are about as wrong, unrefined
 _ROUNDING = 1e-7  # the most for a result on a small space, where the modes are exact
 _REFINED_ERROR = 1e-8
-_LEAST_GAIN = 0.5  # seconds; for less, keep the modes, which later fits reuse
+_LIKELY_FITS = 4
+_LEAST_GAIN = 0.5  # seconds; for less, keep the modes
 _MOST_GROWTH = 30  # of the entries from one power of the Laplacian to the next; hubs exceed it
 
 
@@ -87,7 +88,10 @@ class PrecisionSolver(Solver):
         if spectrum.is_small:
             band = spectrum.banded(1)[0]
             stored, step = exponent * band.stored, (exponent**2 + 4) * band.seconds + 0.005
-            setup = _LEAST_GAIN - dense_seconds(spectrum.size)  # which every other offer waits for
+            step += problem.signals * stored * 5e-10
+            # Every other offer waits for the eigenpairs, but later fits on the space reuse them.
+            wait = dense_seconds(spectrum.size)
+            setup = -wait / _LIKELY_FITS if problem.fitting else _LEAST_GAIN - wait
         elif (pattern := spectrum.pattern) is not None:
             stored = min(0.9 * exponent**2 * pattern.stored, spectrum.size**2)
             step = exponent**3 * pattern.flops * 2 / FLOPS + stored * 1e-8

@@ -57,6 +57,12 @@ def variational_counts():
     return model.fit(TIMES, np.round(6 + 4 * WAVE), optimize=False, exposure=1 + TIMES)
 
 
+def exact_long_path():
+    graph = gk.Graph(grid_graph(2500, 1))
+    model = gk.ExactGP(gk.Matern(graph, lengthscale=40), noise_variance=0.01)
+    return model.fit(np.arange(len(WAVE)) * 50, WAVE, optimize=False)
+
+
 def deep():
     layers = [gk.Matern(streets()), gk.Heat(gk.Euclidean(2))]
     return gk.DeepGP(layers, inducing=5).fit(LABELS * 2, WAVE, optimize=False)
@@ -67,6 +73,8 @@ EXAMPLES = {
     "variational_classes": (variational_classes, ["000", "007"]),
     "variational_counts": (variational_counts, [0.3, 7.0]),
     "deep": (deep, ["000", "007"]),
+    "exact_long_path": (exact_long_path, [3, 720]),
+    "exact_long_path_2": (exact_long_path, [3, 720]),
     "exact_mesh": (exact_mesh, [[0, 0.6, 0.8], [1, 0, 0]]),
     "exact_cloud": (exact_cloud, [3, 30, 41]),
     "exact_algebra": (exact_algebra, {"node": ["007", "011"], "hour": [1, 7], "wind": [0, 2]}),
@@ -90,4 +98,6 @@ if __name__ == "__main__":
         if not (file := Path(__file__).with_name(f"{name}.gk")).exists():
             model = fit()
             model.save(file)
-            file.with_suffix(".json").write_text(json.dumps(results(model, x)) + "\n")
+            file.with_suffix(".json").write_text(
+                json.dumps(results(model, x, "path" in name)) + "\n"
+            )
