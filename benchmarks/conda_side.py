@@ -1,6 +1,6 @@
 """SLEPc's and CHOLMOD's sides, which run in the Python of a conda-forge environment.
 
-`python conda_side.py JOB MATRIX.npz NUMBER...` prints the job's figures. It imports nothing of ours.
+`python conda_side.py JOB MATRIX.npz NUMBER...` prints the job's figures, without importing geokern.
 """
 
 import json

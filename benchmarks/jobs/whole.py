@@ -36,7 +36,9 @@ def cortex_peer(name: str, count: int) -> dict:
     path, thickness, seen, unseen = inputs.cortex(name, count)
     mesh = gk.Mesh.load(path)
     space = Mesh(mesh.vertices.copy(), mesh.faces.copy())
-    return stock_regression(space, thickness, seen, unseen, float(np.ptp(mesh.vertices, axis=0).mean()) / 10)
+    return stock_regression(
+        space, thickness, seen, unseen, float(np.ptp(mesh.vertices, axis=0).mean()) / 10
+    )
 
 
 def stock_regression(
@@ -164,7 +166,9 @@ def graph_peer(name: str, count: int) -> dict:
     from geometric_kernels.spaces import Graph
 
     adjacency, y, seen, unseen = _noisy_path(name, count)
-    return stock_regression(Graph(sparse.csr_matrix(adjacency)), y, seen, unseen, LENGTHSCALES[name])
+    return stock_regression(
+        Graph(sparse.csr_matrix(adjacency)), y, seen, unseen, LENGTHSCALES[name]
+    )
 
 
 def grid_factor() -> dict:
