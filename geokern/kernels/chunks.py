@@ -3,7 +3,6 @@
 import math
 from functools import partial
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
@@ -24,8 +23,7 @@ def in_chunks(field: Field, points: Tensor, cost: int) -> Tensor:
         field = partial(checkpoint, field, use_reentrant=False)  # a gradient computes it again
     shape = len(points), *field(points[:1]).shape[1:]
     memory.require(8 * math.prod(shape), f"a result of shape {shape}", "ask for fewer points")
-    # Once glibc has freed a block this large, it reuses the chunks' memory without page faults.
-    np.empty(30_000_000, np.uint8)
+    memory.reuse_freed()
     # Keeping each small result would pin the freed workspace around it in the allocator.
     result = points.new_empty(shape)
     for first in range(0, len(points), rows):

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from geokern import memory
 from geokern.kernels.chunks import in_chunks
 from geokern.kernels.paths import Field, normal
 from geokern.kernels.profiles import matern_profile, matern_radii
@@ -135,6 +136,7 @@ def _profiles(
     if small or left.ndim > 2 or right.ndim > 2 or left.device.type != "cpu":
         gram, slope = matern_profile(nu, distances(whole, whole), sloped)
         return gram.mul_(variance), slope
+    memory.reuse_freed()
     # NumPy asks for huge pages, which makes the first touch of its memory several times faster.
     results, first = [torch.from_numpy(np.empty(shape)) for _ in range(1 + sloped)], 0
     while first < len(left):

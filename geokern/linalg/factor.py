@@ -33,7 +33,7 @@ class Factor:
         self._panels, pivots = np.zeros(pattern.stored), np.empty(pattern.size)
         for scale, entries in terms:
             supernodal.add_entries(self._panels, *entries, float(scale))
-        for stage in pattern.stages:
+        for stage in pattern.eliminations:
             threads.each(
                 lambda task: supernodal.factorise(pattern.nodes, self._panels, pivots, *task), stage
             )

@@ -117,6 +117,22 @@ class Pattern:
             levels.setdefault(int(self.above[node]), []).append(level)
         return [sorted(stage, key=lambda task: done[task[0]] - done[task[1]]) for stage in stages]
 
+    @cached_property
+    def eliminations(self) -> list[list[tuple[int, int, int, int]]]:
+        """The stages, each task with the range of supernodes whose updates it takes.
+
+        A separator that is alone in its stage first takes the earlier stages' updates in parallel.
+        """
+        steps = []
+        for stage in self.stages:
+            begin, end = stage[0]
+            if len(stage) == 1 and begin and self._work[begin:end].sum() > _SMALLEST_TASK / 4:
+                steps.append([(node, node + 1, 0, begin) for node in range(begin, end)])
+                steps.append([(begin, end, begin, end)])
+            else:
+                steps.append([(begin, end, 0, end) for begin, end in stage])
+        return steps
+
 
 def _arrays(matrix: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
     return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64)

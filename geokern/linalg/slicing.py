@@ -34,7 +34,8 @@ class SmallShifts:
 
 class _SmallFactor:
     def __init__(self, matrix: sparse.csc_array) -> None:
-        self._factors = linalg.splu(matrix, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
+        options = {"SymmetricMode": True}  # in which padded supernodes (relax) can double the time
+        self._factors = linalg.splu(matrix, "MMD_AT_PLUS_A", 0.0, relax=1, options=options)
         self.negatives = int((self._factors.U.diagonal() < 0).sum())
 
     def solve_block(self, block: np.ndarray) -> None:

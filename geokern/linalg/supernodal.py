@@ -16,10 +16,17 @@ def add_entries(panels: np.ndarray, places: np.ndarray, values: np.ndarray, scal
 
 @compiled
 def factorise(
-    nodes: Supernodes, panels: np.ndarray, pivots: np.ndarray, begin: int, end: int
+    nodes: Supernodes,
+    panels: np.ndarray,
+    pivots: np.ndarray,
+    begin: int,
+    end: int,
+    low: int,
+    high: int,
 ) -> None:
-    """Left-looking elimination of the supernodes `begin:end`, whose descendants are done.
+    """Left-looking elimination of the supernodes `begin:end`, by the finished ones `low:high`.
 
+    They are finished in turn if `high` is `end`; otherwise a later call brings their other updates.
     It calls no BLAS: most panels are small, and threads would queue for OpenBLAS's buffers.
     """
     local, where = np.empty(len(pivots), np.uint64), np.empty(LANES, np.uint64)
@@ -30,6 +37,8 @@ def factorise(
             local[nodes.rows[head + i]] = nodes.offsets[s] + i * width
         for update in range(nodes.sources[s], nodes.sources[s + 1]):
             source, stop = nodes.updates[0, update], nodes.updates[1, update]
+            if not low <= source < high:
+                continue
             origin, depth, top, tall = shape_of(nodes, source)
             for start in range(nodes.updates[2, update], stop, LANES):
                 wide, at = min(LANES, stop - start), nodes.offsets[source] + start * depth
@@ -46,7 +55,8 @@ def factorise(
                         target = local[_u(nodes.rows[_u(top + i + row)])]
                         for j in range(wide):
                             panels[target + where[j]] += product[row, j]
-        _finish_panel(panels, nodes.offsets[s], height, width, pivots, first, block)
+        if high == end:
+            _finish_panel(panels, nodes.offsets[s], height, width, pivots, first, block)
 
 
 @inlined
