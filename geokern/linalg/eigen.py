@@ -8,12 +8,10 @@ from scipy import linalg, sparse
 from geokern import memory
 from geokern.linalg.blocks import SMALL_SPACE
 from geokern.linalg.clusters import canonicalise
-from geokern.linalg.slicing import LargeShifts, SmallShifts, sliced_pairs
+from geokern.linalg.slicing import LargeShifts, Pairs, SmallShifts, sliced_pairs
 from geokern.linalg.spectrum import Spectrum
 
 _TINY_PART = 700
-
-Pairs = tuple[np.ndarray, np.ndarray]
 
 
 def lowest_eigenpairs(spectrum: Spectrum, count: int) -> Pairs:

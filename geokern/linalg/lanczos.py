@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy import linalg
 
-from geokern.linalg.blocks import LANES, block_of, empty_blocks, lane_slices, products_for
+from geokern.linalg.blocks import LANES, block_of, empty_blocks, products_for
 
 _DRIFT = 1e-4  # the loss of orthogonality that the next step may reach, by a pessimistic bound
+_STRIP = 512  # rows of the basis that stay in the cache
 
 
 class StalledError(Exception):
@@ -15,36 +15,27 @@ class StalledError(Exception):
 
 
 def room_for(count: int) -> int:
-    """The most basis vectors that the search for `count` eigenpairs may keep."""
-    return (3 * count // LANES + 16) * LANES
+    """The most blocks that the search for `count` eigenpairs may keep."""
+    return 3 * count // LANES + 17
 
 
 class Lanczos:
     """An orthonormal basis of the Krylov space of `(S − σ)⁻¹`, which `solve` applies in place.
 
     A step orthogonalises against the last two blocks, and against the rest only when a sketch of
-    the basis shows that rounding errors have grown.
+    the basis shows that rounding errors have grown. The basis is built in the blocks of `room`.
     """
 
-    def __init__(
-        self,
-        solve: Callable,
-        size: int,
-        room: int,
-        random: np.random.Generator,
-    ) -> None:
+    def __init__(self, solve: Callable, room: np.ndarray, random: np.random.Generator) -> None:
+        size = room.shape[1]
         self._solve, self._products, self._random = solve, products_for(size), random
-        self._basis, self._used = empty_blocks(room // LANES + 1, size), 0
-        self._projected = np.zeros((room + LANES, room + LANES))
-        self._spare, self._sketch, self._largest = (
-            block_of(np.empty((size, 0))),
-            np.zeros(size),
-            0.0,
-        )
+        self._basis, self._used = room, 0
+        self._projected = np.zeros((len(room) * LANES, len(room) * LANES))
+        self._spare, self._sketch, self._largest = empty_blocks(1, size), np.zeros(size), 0.0
         self._nearest = self._basis[:0]
         self._basis[0] = random.random((size, LANES)) - 0.5
         solve(self._basis[0])
-        self._orthonormalise(self._basis[0], 0.0)
+        self._orthonormalise(self._basis[:1], 0.0)
 
     def nearest_pairs(
         self, window: tuple[float, float], count: int, tolerance: float
@@ -52,7 +43,7 @@ class Lanczos:
         """`count` pairs `(λ − σ, x)` with `λ − σ` in `window`, and residuals below `tolerance`.
 
         With `(S − σ)⁻¹ y = θy + r` for a Ritz pair, `x = y + r/θ` has the residual `|r|/θ²` in `S`,
-        at no further solve. This takes a basis of about `3 count` vectors. The `x` come in blocks.
+        at no further solve. This takes a basis of about `3 count` vectors.
         """
         room, end = len(self._projected) - LANES, 0
         goal = int(2.3 * count) + 7 * LANES
@@ -75,60 +66,61 @@ class Lanczos:
     def _step(self) -> None:
         self._used = used = self._used + 1
         last, following = (slice(b * LANES, (b + 1) * LANES) for b in (used - 1, used))
-        fresh, latest = self._spare, self._basis[used - 1]
+        fresh, latest = self._spare, self._basis[used - 1 : used]
         fresh[:] = latest
-        self._solve(fresh)
+        self._solve(fresh[0])
         if used > 1:
-            known = self._projected[last, last.start - LANES : last.start].T[None].copy()
+            known = self._projected[last, last.start - LANES : last.start].T[None, None].copy()
             self._products.subtract(fresh, self._basis[used - 2 : used - 1], known)
-        self._projected[last, last] = self._project(fresh, latest[None])[0]
+        self._projected[last, last] = self._project(fresh, latest)[0, 0]
         self._largest = max(self._largest, np.abs(self._projected[last, last]).max())
-        self._sketch += latest @ self._random.choice([-1.0, 1.0], LANES)
-        squares, axes = np.linalg.eigh(self._products.overlaps(fresh[None], fresh)[0])
+        self._sketch += latest[0] @ self._random.choice([-1.0, 1.0], LANES)
+        squares, axes = np.linalg.eigh(self._products.overlaps(fresh, fresh)[0, 0])
         if squares[0] > max(1e-5 * squares[-1], (1e-5 * self._largest) ** 2):
-            fresh = np.matmul(fresh, axes / np.sqrt(squares), out=self._basis[used])
+            np.matmul(fresh[0], axes / np.sqrt(squares), out=self._basis[used])
             coupling = (axes * np.sqrt(squares)).T
-            self._restore(latest, fresh, _DRIFT * np.sqrt(squares[0]) / self._largest)
+            self._restore(_DRIFT * np.sqrt(squares[0]) / self._largest)
         else:
             self._project(latest, self._basis[: used - 1])
             coupling = self._orthonormalise(fresh, self._largest)
-            self._basis[used] = fresh
+            self._basis[used] = fresh[0]
         self._projected[following, last] = coupling
 
-    def _restore(self, latest: np.ndarray, fresh: np.ndarray, allowed: float) -> None:
+    def _restore(self, allowed: float) -> None:
         """Keep the newest two blocks' overlaps with the basis below `allowed`.
 
         Errors grow along converged Ritz vectors (Paige), and fastest along those nearest the shift.
         Taking out one block of those is enough about half of the time.
         """
         older = self._used - 1
+        newest = self._basis[older : older + 2]
         for basis in (self._nearest, self._basis[:older]):
-            if np.abs(self._sketch @ fresh).max() <= allowed:
+            if np.abs(self._sketch @ newest[1]).max() <= allowed:
                 return
-            self._project(latest, basis)
-            self._project(fresh, basis)
-        self._project(fresh, latest[None])
+            self._project(newest, basis)
+        self._project(newest[1:], newest[:1])
         if older > 1 and not len(self._nearest):
             gains, mixtures = self._ritz(older * LANES)
-            self._nearest = self._combine(mixtures[:, np.argsort(-np.abs(gains))[:LANES]])
+            nearest = self._combine(mixtures[:, np.argsort(-np.abs(gains))[:LANES]])
+            self._nearest = block_of(nearest)[None]
 
     def _ritz(self, end: int) -> tuple[np.ndarray, np.ndarray]:
-        return linalg.eigh(self._projected[:end, :end], driver="evd", check_finite=False)
+        return np.linalg.eigh(self._projected[:end, :end])  # SciPy's would hold the other threads
 
-    def _project(self, block: np.ndarray, basis: np.ndarray) -> np.ndarray:
-        """Take the span of orthonormal blocks out of `block`, and return the overlaps."""
-        overlaps = self._products.overlaps(basis, block)
-        self._products.subtract(block, basis, overlaps)
+    def _project(self, blocks: np.ndarray, basis: np.ndarray) -> np.ndarray:
+        """Take the span of an orthonormal `basis` out of `blocks`, and return the overlaps."""
+        overlaps = self._products.overlaps(basis, blocks)
+        self._products.subtract(blocks, basis, overlaps)
         return overlaps
 
-    def _orthonormalise(self, block: np.ndarray, scale: float) -> np.ndarray:
-        """Turn nearly dependent vectors `QR` into `Q`, orthogonal to the basis, and return `R`.
+    def _orthonormalise(self, stack: np.ndarray, scale: float) -> np.ndarray:
+        """Turn a stack of one block `QR` into `Q`, orthogonal to the basis, and return `R`.
 
         Directions lost in the rounding of `scale`, as at a repeated eigenvalue, become random.
         """
-        coupling = np.eye(LANES)
+        coupling, (block,) = np.eye(LANES), stack
         for _ in range(8):
-            overlaps = self._project(block, self._basis[: self._used])
+            overlaps = self._project(stack, self._basis[: self._used])
             squares, axes = np.linalg.eigh(block.T @ block)
             if not np.isfinite(squares).all():
                 break
@@ -146,11 +138,10 @@ class Lanczos:
         raise StalledError
 
     def _combine(self, mixtures: np.ndarray) -> np.ndarray:
-        """Blocks of combinations of the first vectors of the basis, padded with zeros."""
-        groups = lane_slices(mixtures.shape[1])
-        blocks = empty_blocks(len(groups), len(self._spare))
-        for block, columns in zip(blocks, groups, strict=True):
-            block[:] = 0
-            weights = block_of(-mixtures[:, columns]).reshape(-1, LANES, LANES)
-            self._products.subtract(block, self._basis[: len(weights)], weights)
-        return blocks
+        """Combinations `(n, k)` of the first vectors of the basis."""
+        rows = self._basis[: len(mixtures) // LANES].swapaxes(0, 1)
+        vectors = np.empty((len(rows), mixtures.shape[1]))
+        for top in range(0, len(rows), _STRIP):
+            strip = slice(top, top + _STRIP)
+            np.matmul(rows[strip].reshape(-1, len(mixtures)), mixtures, out=vectors[strip])
+        return vectors

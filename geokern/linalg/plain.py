@@ -4,13 +4,13 @@ import numpy as np
 from scipy import sparse
 
 
-def overlaps(basis: np.ndarray, block: np.ndarray) -> np.ndarray:
-    return basis.mT @ block
+def overlaps(basis: np.ndarray, blocks: np.ndarray) -> np.ndarray:
+    return basis.mT[:, None] @ blocks
 
 
-def subtract(block: np.ndarray, basis: np.ndarray, weights: np.ndarray) -> None:
+def subtract(blocks: np.ndarray, basis: np.ndarray, weights: np.ndarray) -> None:
     for vectors, own in zip(basis, weights, strict=True):
-        block -= vectors @ own
+        blocks -= vectors @ own
 
 
 def recur(matrix: sparse.csr_array, current: np.ndarray, previous: np.ndarray) -> None:

@@ -1,7 +1,9 @@
 """Many eigenpairs of a sparse matrix, a slice of the spectrum at a time."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -12,7 +14,7 @@ from scipy.sparse import linalg
 
 from geokern import memory
 from geokern.linalg import threads
-from geokern.linalg.blocks import LANES, block_of, lane_slices
+from geokern.linalg.blocks import LANES, block_of, empty_blocks, lane_slices
 from geokern.linalg.lanczos import Lanczos, StalledError, room_for
 from geokern.progress import progress
 
@@ -20,6 +22,8 @@ _SLICE = 105
 _RESIDUAL = 5e-8  # of the largest eigenvalue in a slice
 _NARROW = 3e-4  # relative width at which a crowded slice is taken for a repeated eigenvalue
 _OFF_CENTRE = 0.5 + 1e-3 * np.pi  # graphs have eigenvalues at round numbers
+
+Pairs = tuple[np.ndarray, np.ndarray]
 
 
 class SmallShifts:
@@ -80,9 +84,23 @@ class Slice:
         return [Slice(a, b, i, j) for (a, i), (b, j) in pairwise(ends) if i < j]
 
 
-def sliced_pairs(
-    shifts: Shifts, count: int, zeros: int, scale: float
-) -> tuple[np.ndarray, np.ndarray]:
+class _Rooms:
+    """Memory for Lanczos bases, which slices pass on: fresh pages would add a tenth to the time."""
+
+    def __init__(self, blocks: int, size: int) -> None:
+        self._shape, self._free = (blocks, size), list[np.ndarray]()
+
+    @contextmanager
+    def borrowed(self) -> Iterator[np.ndarray]:
+        try:
+            room = self._free.pop()
+        except IndexError:
+            room = empty_blocks(*self._shape)
+        yield room
+        self._free.append(room)
+
+
+def sliced_pairs(shifts: Shifts, count: int, zeros: int, scale: float) -> Pairs:
     """At least the `count` lowest eigenpairs of a matrix with `zeros` null vectors.
 
     Inertia says how many eigenvalues each slice holds, so none is lost, however often it repeats.
@@ -91,18 +109,19 @@ def sliced_pairs(
     size, workers = len(shifts.place), threads.count()
     slices = _plan(shifts, count, zeros, scale)
     total, widest = slices[-1].stop, max(piece.stop - piece.first for piece in slices)
-    result, workspace = 8 * size * total, 8 * size * (room_for(widest) + widest + 100)
+    result, workspace = 8 * size * total, 8 * size * (LANES * room_for(widest) + widest + 100)
     memory.require(result + workspace, f"{count:,} eigenpairs of {size:,} points", "ask for fewer")
     workers = int(np.clip((memory.available() - result) // workspace, 1, workers))
     values, vectors = np.empty(total), np.empty((size, total))
     backend = joblib.parallel.get_active_backend(prefer="threads")[0]
     jobs = min(workers, len(slices)) if getattr(backend, "supports_sharedmem", False) else -1
     parallel = joblib.Parallel(jobs, prefer="threads", batch_size=1, return_as="generator")
+    rooms, rows = _Rooms(room_for(widest), size), np.argsort(shifts.place)
     with progress("eigenpairs", total=total) as bar, threads.single():
-        solved = parallel(joblib.delayed(_solve_on_one_core)(shifts, piece) for piece in slices)
+        solved = parallel(joblib.delayed(_solve_alone)(shifts, piece, rooms) for piece in slices)
         for piece, (own_values, own_vectors) in zip(slices, solved, strict=True):
             values[piece.first : piece.stop] = own_values
-            vectors[:, piece.first : piece.stop] = own_vectors
+            vectors[rows, piece.first : piece.stop] = own_vectors
             bar.update(len(own_values))
     return values, vectors
 
@@ -141,16 +160,16 @@ def _lowest_slice(shifts: Shifts, count: int, zeros: int, scale: float) -> Slice
     return Slice(-1e-3 * above[0], above[0], 0, above[1])
 
 
-def _solve_on_one_core(shifts: Shifts, piece: Slice) -> tuple[np.ndarray, np.ndarray]:
-    with threads.single():
-        values, vectors = zip(*_solve(shifts, piece), strict=True)
-        joined = np.hstack(vectors) if len(vectors) > 1 else vectors[0]
-        return np.concatenate(values), joined[shifts.place]
+def _solve_alone(shifts: Shifts, piece: Slice, rooms: _Rooms) -> Pairs:
+    """The slice's eigenpairs, on one core, with rows in the order of the factors."""
+    with threads.single(), rooms.borrowed() as room:
+        values, vectors = zip(*_solve(shifts, piece, room), strict=True)
+    return np.concatenate(values), np.hstack(vectors) if len(vectors) > 1 else vectors[0]
 
 
-def _solve(shifts: Shifts, piece: Slice, depth: int = 0) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _solve(shifts: Shifts, piece: Slice, room: np.ndarray, depth: int = 0) -> Iterator[Pairs]:
     """The slice's eigenpairs. If they stall, as at a much repeated eigenvalue, cut it finer."""
-    method = _by_inverse_iteration if piece.is_narrow else _by_lanczos
+    method = _by_inverse_iteration if piece.is_narrow else partial(_by_lanczos, room)
     try:
         yield method(shifts, piece, np.random.default_rng([piece.first, depth]))
     except (StalledError, np.linalg.LinAlgError):
@@ -165,26 +184,22 @@ def _solve(shifts: Shifts, piece: Slice, depth: int = 0) -> Iterator[tuple[np.nd
             if finer.stop - finer.first > LANES and not finer.is_narrow:
                 pending[:0] = finer.cut(shifts, 4)
             else:
-                yield from _solve(shifts, finer, depth + 1)
+                yield from _solve(shifts, finer, room, depth + 1)
 
 
 def _by_lanczos(
-    shifts: Shifts, piece: Slice, random: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
+    room: np.ndarray, shifts: Shifts, piece: Slice, random: np.random.Generator
+) -> Pairs:
     count, tolerance = piece.stop - piece.first, _RESIDUAL * piece.high
     shift = piece.low + _OFF_CENTRE * (piece.high - piece.low)
     solve, window = shifts.factor(-shift).solve_block, (piece.low - shift, piece.high - shift)
-    lanczos = Lanczos(solve, len(shifts.place), room_for(count), random)
-    offsets, blocks = lanczos.nearest_pairs(window, count, tolerance)
-    del lanczos, solve  # the copies that follow need their memory
-    vectors = np.hstack([*blocks])[:, :count]
+    lanczos = Lanczos(solve, room[: room_for(count)], random)
+    offsets, vectors = lanczos.nearest_pairs(window, count, tolerance)
     _verify(shifts.matrix, shift + offsets, vectors, tolerance, random)
     return shift + offsets, vectors
 
 
-def _by_inverse_iteration(
-    shifts: Shifts, piece: Slice, random: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
+def _by_inverse_iteration(shifts: Shifts, piece: Slice, random: np.random.Generator) -> Pairs:
     """The lowest pairs of a narrow slice, from a block that is wider than any multiplicity wanted.
 
     A shift this near a repeated eigenvalue can spoil an unpivoted factor, so each step corrects by

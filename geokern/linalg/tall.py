@@ -36,26 +36,29 @@ def subtract_rows(
 
 
 @compiled
-def overlaps(basis: np.ndarray, block: np.ndarray) -> np.ndarray:
-    """`basis[b].T @ block` for each block of the basis `(blocks, n, LANES)`."""
-    result = np.zeros((len(basis), LANES, LANES))
-    for top in range(0, len(block), 8 * _STRIP):
+def overlaps(basis: np.ndarray, blocks: np.ndarray) -> np.ndarray:
+    """`basis[b].T @ blocks[g]` at `[b, g]`, for two stacks of blocks `(count, n, LANES)`."""
+    result, size = np.zeros((len(basis), len(blocks), LANES, LANES)), blocks.shape[1]
+    for top in range(0, size, 8 * _STRIP):
         for b in range(len(basis)):
-            own, flat = result[b], basis[b].reshape(-1)
-            for start in range(top, min(top + 8 * _STRIP, len(block)), _STRIP):
-                strip = range(start, min(start + _STRIP, len(block)))
-                subtract_rows(own, range(LANES), block, strip, flat, start * LANES, 1, LANES)
+            flat = basis[b].reshape(-1)
+            for start in range(top, min(top + 8 * _STRIP, size), _STRIP):
+                strip, base = range(start, min(start + _STRIP, size)), start * LANES
+                for g in range(len(blocks)):
+                    own = result[b, g]
+                    subtract_rows(own, range(LANES), blocks[g], strip, flat, base, 1, LANES)
     return -result
 
 
 @compiled
-def subtract(block: np.ndarray, basis: np.ndarray, weights: np.ndarray) -> None:
-    """`block -= Σ basis[b] @ weights[b]`."""
-    for top in range(0, len(block), 8 * _STRIP):
-        strip = range(top, min(top + 8 * _STRIP, len(block)))
+def subtract(blocks: np.ndarray, basis: np.ndarray, weights: np.ndarray) -> None:
+    """`blocks[g] -= Σ basis[b] @ weights[b, g]`."""
+    for top in range(0, blocks.shape[1], 8 * _STRIP):
+        strip, base = range(top, min(top + 8 * _STRIP, blocks.shape[1])), top * LANES
         for b in range(len(basis)):
             flat = basis[b].reshape(-1)
-            subtract_rows(block, strip, weights[b], range(LANES), flat, top * LANES, LANES, 1)
+            for g in range(len(blocks)):
+                subtract_rows(blocks[g], strip, weights[b, g], range(LANES), flat, base, LANES, 1)
 
 
 def recur(matrix: sparse.csr_array, current: np.ndarray, previous: np.ndarray) -> None:

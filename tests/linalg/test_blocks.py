@@ -10,16 +10,16 @@ from geokern.linalg.blocks import LANES
 @pytest.mark.parametrize("size", [1, 97, 1601])
 def test_products_match_their_formulas(products, size):
     random = np.random.default_rng(size)
-    basis, weights = random.random((3, size, LANES)), random.random((3, LANES, LANES))
-    block, other = random.random((2, size, LANES))
+    basis, weights = random.random((3, size, LANES)), random.random((3, 2, LANES, LANES))
+    block, other = blocks = random.random((2, size, LANES))
     matrix = sparse.random_array((size, size), density=min(1, 5 / size), rng=random, format="csr")
     rows, gains = random.integers(size, size=7), np.array([2.0, -3.0])
 
     np.testing.assert_allclose(
-        products.overlaps(basis, block), np.einsum("bni,nj->bij", basis, block)
+        products.overlaps(basis, blocks), np.einsum("bni,gnj->bgij", basis, blocks)
     )
-    products.subtract(found := block.copy(), basis, weights)
-    np.testing.assert_allclose(found, block - np.einsum("bni,bij->nj", basis, weights))
+    products.subtract(found := blocks.copy(), basis, weights)
+    np.testing.assert_allclose(found, blocks - np.einsum("bni,bgij->gnj", basis, weights))
     products.recur(matrix, block, found := other.copy())
     np.testing.assert_allclose(found, matrix.toarray() @ block - other)
     products.accumulate(found := np.ones((14, LANES)), gains, block, rows)
