@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-_BLOCK = 256
+_BLOCK = 96
 
 
 def whitened(factor: Tensor, rows: Tensor) -> Tensor:
@@ -26,7 +26,7 @@ def inverse_from(factor: Tensor) -> Tensor:
     `S₁₁ = (L₁₁L₁₁ᵀ)⁻¹ − XᵀS₂₁`.
     """
     size = factor.shape[-1]
-    if size < 3 * _BLOCK or (factor.requires_grad and torch.is_grad_enabled()):
+    if size < 5 * _BLOCK or (factor.requires_grad and torch.is_grad_enabled()):
         return torch.cholesky_inverse(factor).mT  # in the layout of the kernel's arrays
     inverse = factor.new_empty(factor.shape)
     for first in reversed(range(0, size, _BLOCK)):

@@ -14,12 +14,14 @@ from geokern.cli.parser import build_parser
 __all__ = ["main"]
 
 _REFUSED, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. A refusal is one line on stderr and status 2."""
-    if argv is None:
-        atexit.register(gc.freeze)  # spares a last collection, which is slow after torch
+    if argv is None:  # the process is ours, and collections are slow during and after its imports
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
     try:
         options = build_parser().parse_args(argv)
         # Each command is imported on demand, so that those without a model never wait for torch.

@@ -132,7 +132,7 @@ def _profiles(
     """The covariances and the profile's slopes. A large matrix is made a strip at a time."""
     distances = _squared_distances(left, right, smooth=nu > 1)
     shape, whole = (len(left), len(right)), slice(None)
-    small = math.prod(shape) < (1 if right is left else 8) * _STRIP
+    small = math.prod(shape) < (1.5 if right is left else 8) * _STRIP
     if small or left.ndim > 2 or right.ndim > 2 or left.device.type != "cpu":
         gram, slope = matern_profile(nu, distances(whole, whole), sloped)
         return gram.mul_(variance), slope
