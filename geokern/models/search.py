@@ -22,6 +22,7 @@ _PLATEAU_EXITS = np.array([1e-4, 1e-3, 1e-2])  # of the data's variance
 _HOPELESS = 30.0  # in log likelihood
 _CHEAP_SECONDS = 0.1
 _MOST_STEPS = 200
+_GENTLE = 3  # times a flat slope; on a steeper one a small gain only means a short step
 
 
 class Search:
@@ -132,7 +133,9 @@ class Search:
         def evaluate(position: np.ndarray) -> tuple[float, np.ndarray]:
             value, gradient = self.value_and_gradient(position)
             recent.append(value)
-            if len(recent) == 3 and self._is_settled(recent, len(position), flat**2):
+            slope = np.abs((position - gradient).clip(self.low, self.high) - position).max()
+            near = len(position) <= 2 and slope < _GENTLE * flat
+            if len(recent) == 3 and self._is_settled(recent, near, flat**2):
                 raise StopIteration
             return value, gradient
 
@@ -140,12 +143,10 @@ class Search:
         curvature = max(np.abs(descent.slope).max(), 1e-2)
         descent.run((self.low, self.high), curvature, flat, _MOST_STEPS)
 
-    def _is_settled(self, recent: deque[float], dimension: int, rounding: float) -> bool:
-        """Whether the last three values are level, or in a plane are closing in quickly."""
+    def _is_settled(self, recent: deque[float], near: bool, rounding: float) -> bool:
+        """Whether the last three values are level, or are closing in quickly on a `near` peak."""
         earlier, later = -np.diff(recent)
-        closing = (
-            dimension <= 2 and 0 < later < min(0.01, earlier / 10) and recent[-1] <= self.lowest
-        )
+        closing = near and 0 < later < min(0.01, earlier / 10) and recent[-1] <= self.lowest
         return closing or max(recent) - self.lowest < max(rounding, self.solver.least_gain)
 
     def fit_quadratics(self) -> None:

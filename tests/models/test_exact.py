@@ -44,6 +44,16 @@ def test_a_fit_finds_the_maximum_of_the_dense_likelihood(mean, noise):
     assert noise is None or np.array_equal(gp.noise_variance, noise)
 
 
+def test_a_fit_follows_the_ridge_between_lengthscale_and_variance_to_its_top():
+    random = np.random.default_rng(13)
+    x = random.uniform(0, 5, (470, 2))
+    y = np.sin(x.sum(axis=1)) + 0.1 * random.normal(size=470)
+    gp = gk.ExactGP(gk.Matern(PLANE, nu=1.5)).fit(x, y)
+    start = gp.kernel.variance * sk.Matern(gp.kernel.lengthscale) + sk.WhiteKernel(0.01)
+    best = GaussianProcessRegressor(start).fit(x, y - gp.constant)
+    assert gp.kernel.lengthscale == pytest.approx(best.kernel_.k1.k2.length_scale, rel=0.01)
+
+
 @pytest.mark.parametrize(("scale", "offset"), [(1e-9, 0), (1e9, 0), (1, 1e8)])
 def test_the_units_of_the_values_do_not_matter(scale, offset):
     plain, other = fitted().predict(), fitted(Y * scale + offset).predict()
