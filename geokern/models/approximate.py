@@ -147,8 +147,17 @@ class ApproximateModel(Model):
 
     @property
     def inducing_points(self) -> np.ndarray:
-        """The fitted inducing points as the kernel locates them: in Euclidean space, `(m, dim)`."""
-        return to_numpy(self._fit.layers[0].inducing).copy()
+        """The fitted inducing points, a row each: coordinates, a vertex number or a node label.
+
+        Each part of a sum or product has its own columns.
+        """
+        located = to_numpy(self._fit.layers[0].inducing)
+        return np.hstack(
+            [
+                located[:, own] if leaf.space is None else leaf.space.as_given(located[:, own])
+                for leaf, own in self.kernel.placed()
+            ]
+        )
 
     @property
     def constant(self) -> Any:
@@ -180,7 +189,7 @@ class ApproximateModel(Model):
         return {
             "constant mean": self.constant if self.mean == "constant" else None,
             "lower bound": self.bound(),
-            "inducing points": len(self.inducing_points),
+            "inducing points": len(self._fit.layers[0].inducing),
         }
 
     def _arguments(self) -> dict[str, Any]:

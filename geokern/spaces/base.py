@@ -40,6 +40,10 @@ class Space(ABC):
         `encoded` says that `x` comes from an adapter, where labels have become numbers.
         """
 
+    def as_given(self, points: np.ndarray) -> np.ndarray:
+        """Undo `locate`: a row for each located point, as users would give it."""
+        return points
+
     @abstractmethod
     def eigenpairs(self, k: int) -> "Eigenpairs":
         """The `k` lowest eigenpairs of the Laplacian."""

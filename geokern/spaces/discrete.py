@@ -25,7 +25,7 @@ class DiscreteSpace(Space):
     """A space of numbered vertices. A subclass supplies `assemble` and `point_of_vertex`.
 
     A located point is a row of the Laplacian. A space that also has points between its vertices
-    overrides `width`, `locate`, `vertex_points`, `interpolation` and `cells`.
+    overrides `width`, `locate`, `as_given`, `vertex_points`, `interpolation` and `cells`.
 
     Attributes:
         point_of_vertex: For each vertex, its row of the Laplacian, or -1 if it has none.
@@ -79,6 +79,10 @@ class DiscreteSpace(Space):
 
     def locate(self, x: Any, encoded: bool = False) -> np.ndarray:
         return self.vertex_points(self.vertex_numbers(x, encoded))
+
+    def as_given(self, points: np.ndarray) -> np.ndarray:
+        rows, first_vertices = np.unique(self.point_of_vertex, return_index=True)
+        return first_vertices[rows >= 0][self.interpolation(points).argmax(axis=1), None]
 
     def everywhere(self) -> np.ndarray:
         """The located points of all vertices that have a row, in order."""

@@ -89,6 +89,9 @@ class Graph(DiscreteSpace):
     def vertex_numbers(self, x: Any, encoded: bool = False) -> np.ndarray:
         return self._labels.decode(x) if encoded else self._labels.find(x)
 
+    def as_given(self, points: np.ndarray) -> np.ndarray:
+        return self._labels.at(super().as_given(points))
+
     def null_vector(self) -> np.ndarray:
         if not self.normalized:
             return np.ones(len(self))

@@ -65,6 +65,11 @@ class Labels:
             whole(plain_array(x, "x"), "x")
         return self._find_each(_items(x))
 
+    def at(self, positions: np.ndarray) -> np.ndarray:
+        """The labels at these positions in `nodes`, as integers or else as objects."""
+        known = np.fromiter(self.nodes, object) if self._integers is None else self._integers
+        return known[positions]
+
     def encode(self, x: Any) -> np.ndarray:
         """Numbers `(n,)` that stand for labels: integers themselves, otherwise positions."""
         numbers = self.find(x)

@@ -92,6 +92,10 @@ class Mesh(DiscreteSpace):
             )
         return super().locate(array, encoded)
 
+    def as_given(self, points: np.ndarray) -> np.ndarray:
+        weights = self.interpolation(points)
+        return super().as_given(points) if weights.nnz == len(points) else weights @ self._points
+
     def vertex_points(self, vertices: np.ndarray) -> np.ndarray:
         points = np.zeros((len(vertices), self.width))
         points[:, :3] = self.point_of_vertex[vertices, None]

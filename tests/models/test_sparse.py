@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import geokern as gk
+from tests.shapes import grid_mesh
 
 LINE = gk.Euclidean(1)
 RING = gk.Graph(np.roll(np.eye(60), 1, axis=0) + np.roll(np.eye(60), -1, axis=0))
@@ -77,6 +78,32 @@ def test_only_euclidean_coordinates_of_inducing_points_move():
     np.testing.assert_array_equal(fixed.inducing_points, located)
     np.testing.assert_array_equal(moved.inducing_points[:, :-1], located[:, :-1])
     assert moved.bound() > fixed.bound() + 1
+
+
+def square_after_an_unused_vertex():
+    vertices, faces = grid_mesh(6, 6)
+    return gk.Mesh(np.vstack([[9, 9, 9], vertices]), faces + 1)
+
+
+@pytest.mark.parametrize(
+    ("space", "x"),
+    [
+        (gk.Graph(RING.adjacency, nodes=range(1, 61)), [10, 30, 20]),
+        (gk.Graph(RING.adjacency, nodes=[f"n{i}" for i in range(60)]), ["n7", "n40", "n2"]),
+        (gk.Graph(RING.adjacency, nodes=list(np.ndindex(6, 10))), [(0, 1), (5, 5), (3, 2)]),
+        (square_after_an_unused_vertex(), [1, 36, 17]),
+    ],
+)
+def test_inducing_points_come_back_as_they_were_given(space, x):
+    gp = gk.SparseGP(gk.Matern(space), x).fit(x, [1.0, 2.0, 4.0], optimize=False)
+    assert gp.inducing_points.tolist() == [[point] for point in x]
+    np.testing.assert_array_equal(gp.predict(gp.inducing_points).mean, gp.predict(x).mean)
+
+
+def test_inducing_positions_on_a_surface_come_back_as_positions():
+    x = [[0.13, 0.31, 0], [0, 0, 0], [0.9, 0.55, 0]]
+    gp = gk.SparseGP(gk.Matern(square_after_an_unused_vertex()), x).fit(x, [1.0, 2.0, 4.0])
+    np.testing.assert_allclose(gp.inducing_points, x, atol=1e-12)
 
 
 def test_frozen_values_stay():
