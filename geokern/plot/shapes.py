@@ -78,7 +78,7 @@ class Dots(Canvas):
         return scatter(positions, self.load, marker=marker, **style | texts)
 
     def place(self, points: np.ndarray) -> tuple[np.ndarray, str, Trace]:
-        first = np.unique(self.space.point_of_vertex[self.used], return_index=True)[1]
+        first = np.searchsorted(self.used, self.space.first_vertex)
         weights = self.space.interpolation(points)
         nearest = first[weights.argmax(axis=1)] if len(points) else first[:0]
         where = self.where if weights.nnz == len(points) else f"near {self.where}"

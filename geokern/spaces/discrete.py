@@ -81,8 +81,7 @@ class DiscreteSpace(Space):
         return self.vertex_points(self.vertex_numbers(x, encoded))
 
     def as_given(self, points: np.ndarray) -> np.ndarray:
-        rows, first_vertices = np.unique(self.point_of_vertex, return_index=True)
-        return first_vertices[rows >= 0][self.interpolation(points).argmax(axis=1), None]
+        return self.first_vertex[self.interpolation(points).argmax(axis=1), None]
 
     def everywhere(self) -> np.ndarray:
         """The located points of all vertices that have a row, in order."""
@@ -114,6 +113,13 @@ class DiscreteSpace(Space):
     @cached_property
     def mode_count(self) -> int:
         return int(self.point_of_vertex.max()) + 1
+
+    @cached_property
+    def first_vertex(self) -> np.ndarray:
+        """For each row of the Laplacian, the lowest of the vertices that have it."""
+        used, first = np.flatnonzero(self.point_of_vertex >= 0), np.full(self.mode_count, len(self))
+        np.minimum.at(first, self.point_of_vertex[used], used)
+        return numbers.read_only(first)
 
     @cached_property
     def volume(self) -> float:

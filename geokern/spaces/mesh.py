@@ -48,9 +48,7 @@ class Mesh(DiscreteSpace):
         self.max_distance = _checked_distance(max_distance)
         rows, triangles = weld_mesh(self.vertices, self.faces, self.weld)
         self.point_of_vertex, self._triangles = read_only(rows), read_only(triangles)
-        # Points are numbered in the order of their first vertices.
-        self._first_vertex = np.flatnonzero(np.diff(np.maximum.accumulate(rows), prepend=-1))
-        self._points = self.vertices.take(self._first_vertex, axis=0)
+        self._points = self.vertices.take(self.first_vertex, axis=0)
         if not any(_have_area(self._points[some]) for some in (triangles[:1], triangles)):
             raise ValueError("faces have no area; give triangles whose corners are not in line")
 
@@ -127,7 +125,7 @@ class Mesh(DiscreteSpace):
             raise ValueError(f"values has shape {field.shape}; give one field, shaped (n,)")
         if at == "faces":
             return surface.face_gradients(self.vertices[self.faces], field[self.faces])[0]
-        corners = self._first_vertex[self._triangles]
+        corners = self.first_vertex[self._triangles]
         gradients, areas = surface.face_gradients(self.vertices[corners], field[corners])
         return self._per_vertex(surface.point_gradients(gradients, areas, self._triangles))
 
