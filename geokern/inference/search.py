@@ -71,15 +71,23 @@ def maximise(marginal: Marginal, bar: tqdm, rival: Optimum | None = None) -> Opt
             return optimum
         try:
             survey = rival is None and not optimum.steps
-            if not Search(optimum, bar).run(survey) and marginal.serves():
+            is_held = Search(optimum, bar).run(survey)
+            if _resolve(marginal):
+                failed.clear()
+            elif not is_held and marginal.serves():
                 if not marginal.detach_noise(optimum.parameters, optimum.freedom):
                     return optimum
                 optimum.parameters, optimum.hessian = marginal.parameters(), None
         except UnstableError as error:
-            failed[marginal.solver.name] = str(error)
+            failed = {} if _resolve(marginal) else failed | {marginal.solver.name: str(error)}
     warnings.warn("the fit stopped before the likelihood levelled off", stacklevel=6)
     marginal.settle(fitting=True)
     return optimum
+
+
+def _resolve(marginal: Marginal) -> bool:
+    """Suit each kernel's elements to its lengthscale. Return whether any has changed."""
+    return sum(leaf.resolve() for leaf in marginal.kernel.leaves()) > 0
 
 
 class Search:

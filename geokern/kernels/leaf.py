@@ -161,6 +161,10 @@ class Leaf(Kernel):
     def standardise(self) -> None:
         """Of the values of the free hyperparameters that give this kernel, take the usual ones."""
 
+    def resolve(self) -> bool:
+        """Take other elements if a fit's lengthscale has outgrown these. Return whether it has."""
+        return False
+
     def advice(self) -> str | None:
         """What a summary should point out about the present hyperparameters."""
         return None

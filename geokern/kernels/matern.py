@@ -20,11 +20,11 @@ from geokern.kernels.stationary import Stationary
 from geokern.kernels.structure.filtered import Filters
 from geokern.kernels.structure.markov import MarkovField
 from geokern.kernels.transforms import DEGREES
-from geokern.spaces import Euclidean, Mesh, MetricGraph, Space
+from geokern.spaces import Euclidean, Mesh, Space
 from geokern.spaces.flows.base import FlowSpace
 from geokern.spaces.numbers import positive_number
 
-_LEAST_PIECES = 2  # of a road, in a lengthscale
+_ROUGH_ELEMENTS = 128  # in a lengthscale: at ν = ½, interpolation then misses 0.3% of the variance
 _SEARCHED = {"nu": (0.1, 50.0), "ratio": (0.01, 100.0), "angle": (-1000.0, 1000.0)}
 _PLAUSIBLE = {"nu": (0.5, 5.0), "ratio": (0.2, 5.0), "angle": None}
 
@@ -58,6 +58,7 @@ class Matern(SpectralKernel):
     ratio = Hyperparameter()
     angle = Hyperparameter(DEGREES)
     diffusion: Diffusion | None = None
+    learn_nu, _nu = False, math.inf  # until the constructor has set them
 
     def __new__(cls, *arguments: Any, **options: Any) -> Any:
         """A flow's parts are kernels of their own, each with its hyperparameters."""
@@ -160,7 +161,11 @@ class Matern(SpectralKernel):
 
     @property
     def domain(self) -> Any:
-        return self.space if self.part is None else self.space.potentials[self.part]  # type: ignore[attr-defined]
+        return super().domain if self.part is None else self.space.potentials[self.part]  # type: ignore[attr-defined]
+
+    @property
+    def _elements(self) -> int:
+        return _ROUGH_ELEMENTS if self.nu < 1 else super()._elements
 
     @property
     def _default_nu(self) -> float:
@@ -193,6 +198,7 @@ class Matern(SpectralKernel):
         else:
             infinite = isinstance(value, float) and value == math.inf
             self._nu = value if infinite else positive_number(value, "nu")
+        self.halvings = self._halvings_needed()
 
     def log_spectrum(self, eigenvalues: Tensor, lengthscale: Tensor) -> Tensor:
         scaled = eigenvalues * lengthscale**2 / 2
@@ -262,17 +268,6 @@ class Matern(SpectralKernel):
     def shortest_lengthscale(self) -> float:
         ratio = self.ratio if "ratio" in self.names else 1
         return super().shortest_lengthscale * min(ratio, 1 / ratio) ** 0.5
-
-    def advice(self) -> str | None:
-        if not isinstance(self.space, MetricGraph):
-            return super().advice()
-        piece, lengthscale = self.space.piece, self.shortest_lengthscale
-        if lengthscale >= _LEAST_PIECES * piece:
-            return None
-        return (
-            f"a lengthscale of {lengthscale:.3g} is too short for the roads' pieces of "
-            f"{piece:.3g}; give piece={lengthscale / (2 * _LEAST_PIECES):.2g} to MetricGraph"
-        )
 
     @property
     def is_choosing_nu(self) -> bool:

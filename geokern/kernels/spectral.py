@@ -14,11 +14,12 @@ from geokern.kernels.points.tensors import distinct_rows, to_numpy
 from geokern.kernels.spde.covariances import Covariances
 from geokern.kernels.structure.filtered import NEARBY, Filters
 from geokern.linalg.blocks import SMALL_SPACE
-from geokern.spaces import DiscreteSpace, Eigenpairs, Euclidean, Mesh, Space
+from geokern.spaces import DiscreteSpace, Eigenpairs, Euclidean, Space
 from geokern.spaces.euclidean import BoxEigenpairs
 from geokern.spaces.numbers import whole_number
 
 _LEAST_EDGES = 2  # in a lengthscale; with fewer, the variance is off by over a tenth
+_ELEMENTS = 16  # in a lengthscale, where a kernel can choose them
 _SMALLEST_LOG_WEIGHT = -200.0  # keeps square roots and their gradients finite
 
 
@@ -38,6 +39,7 @@ class SpectralKernel(Leaf):
 
     lengthscale = Hyperparameter()
     space: Space
+    halvings = 0  # of the space's elements
 
     def __init__(
         self,
@@ -82,7 +84,34 @@ class SpectralKernel(Leaf):
     @property
     def domain(self) -> Any:
         """The space whose Laplacian `f` is a function of, and which reads the located points."""
-        return self.space
+        return self.space.halved(self.halvings) if self.halvings else self.space  # type: ignore[attr-defined]
+
+    @property
+    def _elements(self) -> int:
+        """How many of them should span a lengthscale."""
+        return _ELEMENTS
+
+    def _halvings_needed(self, elements: int | None = None) -> int:
+        """No one length of element serves all: a precision loses its digits on very short ones."""
+        if self.modes is not None or not isinstance(self.space, DiscreteSpace):
+            return 0
+        return self.space.halvings_for(float(self.lengthscale) / (elements or self._elements))
+
+    def assign(self, name: str, value: Any) -> None:
+        super().assign(name, value)
+        if name == "lengthscale":
+            self.halvings = self._halvings_needed()
+
+    def resolve(self) -> bool:
+        """Elements that are twice as fine as needed stay, so that a fit cannot go to and fro."""
+        if self.halvings - 1 <= (needed := self._halvings_needed()) <= self.halvings:
+            return False
+        self.halvings = needed
+        return True
+
+    def adopt(self, other: Self) -> None:
+        super().adopt(other)
+        self.halvings = other.halvings
 
     @property
     def decays_smoothly(self) -> bool:
@@ -218,6 +247,12 @@ class SpectralKernel(Leaf):
         spread, spacing = self._layout(points)
         share = np.clip(0.5 * stretch * np.sqrt(spacing), spacing / 2, 1)
         self.suggest("lengthscale", spread * share)
+        is_rough_guess = self.raw("lengthscale").requires_grad
+        self.halvings = self._halvings_needed(_ELEMENTS // 2 if is_rough_guess else None)
+
+    def _gap(self, points: Tensor) -> float | None:
+        is_discrete = isinstance(self.space, DiscreteSpace)
+        return self.space.finest_gap(to_numpy(points)) if is_discrete else None  # type: ignore[attr-defined]
 
     def plausible_range(self, name: str, points: Tensor) -> tuple[Any, Any] | None:
         if name != "lengthscale":
@@ -225,6 +260,8 @@ class SpectralKernel(Leaf):
         spread, spacing = self._layout(points)
         low, high = spread * spacing / 5, spread / 5 * (self.width**0.5 if self.ard else 1)
         edge = self.space.spacing if isinstance(self.space, DiscreteSpace) else 0.0
+        if gap := self._gap(points):
+            low, edge = min(low, gap / 5), min(edge, gap / 5)
         return np.maximum(low, edge), np.maximum(high, 3 * edge)
 
     def search_range(self, name: str, points: Tensor) -> tuple[Any, Any]:
@@ -232,7 +269,7 @@ class SpectralKernel(Leaf):
         if name != "lengthscale":
             return super().search_range(name, points)
         if isinstance(self.space, DiscreteSpace):
-            return self.space.spacing / 10, self.space.extent * 20
+            return (self._gap(points) or self.space.spacing) / 10, self.space.extent * 20
         spread, spacing = self._layout(points)
         return spread * min(1e-5, spacing / 100), spread * (1e4 if self.ard else 1e2)
 
@@ -242,16 +279,13 @@ class SpectralKernel(Leaf):
         return float(np.min(self.lengthscale))
 
     def advice(self) -> str | None:
-        mesh = getattr(self.space, "mesh", self.space)
-        if not isinstance(mesh, Mesh):
-            return None
-        edge, shortest = mesh.typical_edge, self.shortest_lengthscale
-        if shortest >= _LEAST_EDGES * edge:
+        space = getattr(self.space, "mesh", self.space)
+        found = space.halved(self.halvings).resolution if isinstance(space, DiscreteSpace) else None
+        if found is None or (shortest := self.shortest_lengthscale) >= _LEAST_EDGES * found.length:
             return None
         return (
-            f"a lengthscale of {shortest:.3g} is too short for the mesh's edges of {edge:.3g}; "
-            f"refine the mesh, as with edge={shortest / (2 * _LEAST_EDGES):.2g} in Mesh.around, "
-            "Mesh.from_polygon or Mesh.sphere"
+            f"a lengthscale of {shortest:.3g} is too short for {found.elements} of "
+            f"{found.length:.3g}; {found.remedy.format(f'{shortest / (2 * _LEAST_EDGES):.2g}')}"
         )
 
     def _settings(self) -> dict[str, Any]:

@@ -55,6 +55,8 @@ def describe(item: Any) -> Record:
             record |= {key: value for key, value in options.items() if value is not _OPTIONAL[key]}
         if getattr(item, "chooses_nu", False):
             record["chooses_nu"] = True
+        if getattr(item, "halvings", 0):
+            record["halvings"] = item.halvings  # type: ignore[attr-defined]
         if type(item) is not kind:
             record["subclass"] = _subclass_fields(item, record)
     elif isinstance(item, kernels.Kernel):
@@ -110,6 +112,8 @@ def _leaf(record: Record, classes: Mapping[str, type]) -> Leaf:
     leaf.names, leaf.defaults = list(record["logs"]), record["defaults"]
     if record.get("chooses_nu"):
         leaf.chooses_nu = True
+    if isinstance(leaf, SpectralKernel):
+        leaf.halvings = record.get("halvings", 0)
     if own:
         vars(leaf).update(own["attributes"])
         if not np.allclose(_probe(leaf), own["probe"], rtol=1e-9, equal_nan=True):

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -18,6 +18,14 @@ from geokern.spaces import numbers
 from geokern.spaces.base import Eigenpairs, Space
 from geokern.spaces.cache import cached_eigenpairs
 from geokern.spaces.numbers import whole_number
+
+
+class Resolution(NamedTuple):
+    """The typical `length` of a space's `elements`, and a `remedy` with `{}` for a shorter one."""
+
+    length: float
+    elements: str
+    remedy: str
 
 
 class DiscreteSpace(Space):
@@ -115,6 +123,23 @@ class DiscreteSpace(Space):
 
         None stands for the usual scaling, by the mean of `k(x, x)` over the space.
         """
+        return None
+
+    @property
+    def resolution(self) -> Resolution | None:
+        """That of the elements, if they stand in for a continuous space."""
+        return None
+
+    def halvings_for(self, length: float) -> int:
+        """How often a kernel may halve the elements, so that none is longer than `length`."""
+        return 0
+
+    def halved(self, times: int) -> DiscreteSpace:
+        """The same located points on elements that were halved so many `times`."""
+        return self
+
+    def finest_gap(self, points: np.ndarray) -> float | None:
+        """If the elements can be halved, the usual distance between neighbouring located points."""
         return None
 
     def to_record(self) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from geokern.spaces.coordinates import (
     in_degrees,
     on_sphere,
 )
+from geokern.spaces.discrete import Resolution
 from geokern.spaces.geometry import surface
 from geokern.spaces.geometry.laplacians import mesh_laplacian
 from geokern.spaces.geometry.welding import triangles_in, weld_mesh
@@ -299,6 +300,11 @@ class Mesh(CellSpace):
     def typical_edge(self) -> float:
         """The median length of the faces' edges."""
         return float(np.median(self._mean_edges))
+
+    @property
+    def resolution(self) -> Resolution:
+        remedy = "refine the mesh, as with edge={} in Mesh.around, Mesh.from_polygon or Mesh.sphere"
+        return Resolution(self.typical_edge, "the mesh's edges", remedy)
 
     @cached_property
     def _allowed_distance(self) -> np.ndarray:

@@ -42,6 +42,36 @@ def test_matern_on_an_interval_and_a_circle_is_the_sum_of_its_images(nu, is_circ
     np.testing.assert_allclose(covariance(space, x, nu), expected, atol=0.004)
 
 
+def line_matern(first, second, nu=1.5):
+    scaled = (2 * nu) ** 0.5 * np.abs(first[:, None] - second)
+    return (1 + scaled * (nu > 1)) * np.exp(-scaled)
+
+
+@pytest.mark.parametrize("nu", [0.5, 1.5])
+def test_a_short_lengthscale_on_a_long_road_has_the_closed_form(nu):
+    road, along = gk.MetricGraph(table((0, 1, 300.0))), np.linspace(150, 153, 12)
+    found = covariance(road, road.at(0, along / 300), nu)
+    mean_variance = 1 + (1 if nu < 1 else 2 / 3**0.5) / 300  # it doubles at the two ends
+    np.testing.assert_allclose(found, line_matern(along, along, nu) / mean_variance, atol=0.004)
+
+
+def test_a_fit_finds_a_short_lengthscale_on_a_long_road_and_saves_it(tmp_path):
+    random, road = np.random.default_rng(0), gk.MetricGraph(table((0, 1, 1000.0)))
+    along, asked = random.uniform(400, 600, 400), random.uniform(400, 600, 100)
+    root = np.linalg.cholesky(line_matern(along, along) + 0.01 * np.eye(400))
+    white = random.standard_normal(400)
+    gp = gk.ExactGP(gk.Matern(road, 1.5)).fit(road.at(0, along / 1000), root @ white)
+    half = np.linalg.solve(root, line_matern(along, asked))
+    found, std = gp.predict(x := road.at(0, asked / 1000)), np.sqrt(1 - (half**2).sum(axis=0))
+    assert gp.kernel.lengthscale == pytest.approx(1, rel=0.2)
+    assert np.mean(((found.mean - white @ half) / std) ** 2) < 0.15**2
+    gp.save(tmp_path / "road.gk")
+    loaded = gk.load(tmp_path / "road.gk")
+    np.testing.assert_allclose(loaded.predict(x).mean, found.mean, atol=1e-9)
+    loaded.kernel.lengthscale = 0.1
+    assert loaded.kernel.domain.piece < 0.01
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_splitting_reversing_and_zero_lengths_change_nothing(seed):
     random = np.random.default_rng(seed)

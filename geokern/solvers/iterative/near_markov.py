@@ -91,7 +91,7 @@ def _is_one_field(problem: Problem) -> bool:
     return bool(leaves) and all(
         (term[0] in leaves or isinstance(term[0], White))
         and term[0].space is leaves[0].space
-        and term[0].part is None
+        and getattr(term[0], "domain", term[0].space) is term[0].space
         and problem.points[:, own].equal(first)
         for term, own in found
     )

@@ -1,5 +1,6 @@
 """A network of roads, rivers or vessels, with a signal all along its edges."""
 
+import math
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,6 +11,7 @@ from scipy.sparse import csgraph
 from geokern import memory
 from geokern.io.positions import diagonal, parts
 from geokern.spaces.coordinates import by_axis, on_sphere, unwrapped_degrees
+from geokern.spaces.discrete import Resolution
 from geokern.spaces.geometry.closest_points import CellTree
 from geokern.spaces.geometry.laplacians import from_weights
 from geokern.spaces.labels import LabelledSpace, Labels
@@ -28,6 +30,7 @@ from geokern.spaces.shapes import Curves
 
 _PIECES_ACROSS = 700  # more would cost the sparse precision its accuracy at long lengthscales
 _LEAST_PIECES = 3  # of a road of the mean length
+_MOST_PIECES = 1_000_000  # up to which they are halved
 _TOO_SHORT = 0.01  # of a piece: a shorter road joins its ends, as its stiffness would swamp others
 _DRAWN_PIECES = 120  # across the network
 _NEAR = 0.02  # of the bounding diagonal
@@ -46,7 +49,8 @@ class MetricGraph(LabelledSpace):
         length: The attribute or column of the lengths. Lines without one are measured, in metres
             if their CRS is geographic.
         positions: The nodes' coordinates for `snap` and plots, as `Graph` takes them.
-        piece: The longest element. By default about a 700th of the way across the network.
+        piece: The longest element. By default about a 700th of the way across the network, which
+            each kernel halves as often as its lengthscale needs.
 
     Examples:
         >>> MetricGraph({"source": ["a", "b"], "target": ["b", "c"], "length": [2, 3]})
@@ -84,7 +88,8 @@ class MetricGraph(LabelledSpace):
         roads = len(self._chains.lengths)
         pieces = max(_PIECES_ACROSS * roads**0.5, _LEAST_PIECES * roads)
         self.piece = self.volume / pieces if piece is None else positive_number(piece, "piece")
-        self._pieces = self._cut()
+        self._pieces, self._is_adaptive = self._cut(), piece is None
+        self._halved: dict[int, MetricGraph] = {}
         on_road = self._touch[self._joint[:count]] >= 0
         rows = np.full(count, -1)
         reading = self.interpolation(self.vertex_points(np.flatnonzero(on_road)))
@@ -112,11 +117,35 @@ class MetricGraph(LabelledSpace):
         return self._network._asdict() | {"piece": self.piece}
 
     def to_record(self) -> dict[str, Any]:
-        return self.arguments()
+        return self.arguments() | ({"adaptive": True} if self._is_adaptive else {})
 
     @classmethod
     def from_record(cls, fields: dict[str, Any]) -> Self:
-        return cls(Network(*(fields[name] for name in Network._fields)), piece=fields["piece"])
+        roads = cls(Network(*(fields[name] for name in Network._fields)), piece=fields["piece"])
+        roads._is_adaptive = fields.get("adaptive", False)
+        return roads
+
+    @property
+    def resolution(self) -> Resolution:
+        return Resolution(self.piece, "the roads' pieces", "give piece={} to MetricGraph")
+
+    def halvings_for(self, length: float) -> int:
+        most = math.floor(math.log2(_MOST_PIECES * self.piece / self.volume))
+        return max(min(math.ceil(math.log2(self.piece / length)), most), 0) * self._is_adaptive
+
+    def halved(self, times: int) -> MetricGraph:
+        if times and times not in self._halved:
+            self._halved[times] = MetricGraph(self._network, piece=self.piece / 2**times)
+        return self._halved.get(times, self)
+
+    def finest_gap(self, points: np.ndarray) -> float | None:
+        """The median along the roads, or that of evenly spread points if it is less."""
+        if not self._is_adaptive:
+            return None
+        chain, fraction = np.unique(self._chains.along(*self._on_segments(points)), axis=1)
+        gaps = np.diff(fraction) * self._chains.lengths[chain[1:].astype(np.int64)]
+        gaps, even = gaps[np.diff(chain) == 0], self.volume / max(len(chain), 1)
+        return min(float(np.median(gaps)), even) if len(gaps) else even
 
     @cached_property
     def volume(self) -> float:
