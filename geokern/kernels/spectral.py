@@ -269,7 +269,7 @@ class SpectralKernel(Leaf):
         if name != "lengthscale":
             return super().search_range(name, points)
         if isinstance(self.space, DiscreteSpace):
-            return (self._gap(points) or self.space.spacing) / 10, self.space.extent * 20
+            return (self._gap(points) or self.space.spacing) / 10, self.space.longest_lengthscale
         spread, spacing = self._layout(points)
         return spread * min(1e-5, spacing / 100), spread * (1e4 if self.ard else 1e2)
 

@@ -139,7 +139,7 @@ class DiscreteSpace(Space):
         return self
 
     def finest_gap(self, points: np.ndarray) -> float | None:
-        """If the elements can be halved, the usual distance between neighbouring located points."""
+        """The usual distance between neighbouring located points, where `extent` is no guide."""
         return None
 
     def to_record(self) -> dict[str, Any]:
@@ -229,6 +229,11 @@ class DiscreteSpace(Space):
             hops = csgraph.dijkstra(edges, directed=False, indices=far, unweighted=True)
             far = int(np.where(np.isfinite(hops), hops, -1).argmax())
         return float(hops[far] / np.sqrt(np.median(edges.data)))
+
+    @property
+    def longest_lengthscale(self) -> float:
+        """That beyond which a fit does not look."""
+        return 20 * self.extent
 
     @cached_property
     def spectrum(self) -> Spectrum:

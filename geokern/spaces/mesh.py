@@ -5,7 +5,7 @@ from os import PathLike
 from typing import Any, Literal, Self
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, spatial
 
 from geokern.io import read_mesh
 from geokern.io.positions import diagonal
@@ -59,6 +59,7 @@ class Mesh(CellSpace):
 
     width = 6  # three rows of the Laplacian, then their barycentric weights
     radius: float | None = None
+    _crowded: np.ndarray | None = None  # if the core is mostly empty, its part without outliers
 
     def __init__(
         self, vertices: Any, faces: Any, weld: bool = True, max_distance: float | None = None
@@ -109,12 +110,14 @@ class Mesh(CellSpace):
         if not (points != points[:1]).any():
             raise ValueError(f"xy has {len(points[:1])} distinct positions; give at least 2")
         radius, edge = EARTH_RADIUS if are_degrees(xy) else None, _checked_edge(edge)
-        if radius:
-            vertices, faces, core = globe.around(points, edge and edge / radius)
-        else:
-            vertices, faces, core = covering.around(points, edge)
+        vertices, faces, core, crowded = (
+            globe.around(points, edge and edge / radius)
+            if radius
+            else covering.around(points, edge)
+        )
         mesh = cls(vertices * (radius or 1), faces, weld=False)
         mesh.core, mesh.radius = None if core is None else read_only(core), radius
+        mesh._crowded = crowded
         return mesh
 
     @classmethod
@@ -191,7 +194,7 @@ class Mesh(CellSpace):
         return {name: getattr(self, name) for name in names}
 
     def _extras(self) -> dict[str, Any]:
-        extras = {"core": self.core, "radius": self.radius}
+        extras = {"core": self.core, "radius": self.radius, "crowded": self._crowded}
         return {name: value for name, value in extras.items() if value is not None}
 
     def to_record(self) -> dict[str, Any]:
@@ -203,10 +206,11 @@ class Mesh(CellSpace):
         arguments = dict(fields)
         rows = np.array(arguments.pop("point_of_vertex"))
         core, radius = arguments.pop("core", None), arguments.pop("radius", None)
+        crowded = arguments.pop("crowded", None)
         mesh = cls(**arguments)
         if not np.array_equal(rows, mesh.point_of_vertex):
             mesh._connect(rows, triangles_in(rows, mesh.faces))
-        mesh.core, mesh.radius = core, radius
+        mesh.core, mesh.radius, mesh._crowded = core, radius, crowded
         return mesh
 
     def geometry(self) -> Cells:
@@ -230,9 +234,21 @@ class Mesh(CellSpace):
 
     @cached_property
     def extent(self) -> float:
-        """The side of a square of this area, less any margin."""
-        counted = slice(None) if self.core is None else self.core[self.first_vertex]
+        """The side of a square of this area, less any margin and the way to outliers."""
+        kept = self.core if self._crowded is None else self._crowded
+        counted = slice(None) if kept is None else kept[self.first_vertex]
         return float(self._laplacian[1][counted].sum() or self.volume) ** 0.5
+
+    @property
+    def longest_lengthscale(self) -> float:
+        return max(super().longest_lengthscale, self.volume**0.5)
+
+    def finest_gap(self, points: np.ndarray) -> float | None:
+        if self._crowded is None:
+            return None
+        places = np.unique(self.interpolation(points) @ self._points, axis=0)
+        gaps = spatial.KDTree(places).query(places, [2])[0]
+        return 2 * float(np.median(gaps)) if len(places) > 1 else None
 
     @property
     def variance_quadrature(self) -> tuple[np.ndarray, np.ndarray] | None:

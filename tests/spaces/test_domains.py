@@ -41,6 +41,34 @@ def test_a_mesh_around_points_gives_the_posterior_of_the_plane():
     assert mesh.extent == pytest.approx(1, rel=0.1)
 
 
+@pytest.mark.parametrize("far, count", [(1e6, 1), (300, 40)])
+def test_an_outlier_or_a_distant_cluster_leaves_the_posterior_of_the_plane(far, count, tmp_path):
+    random = np.random.default_rng(0)
+    xy, at = random.random((80, 2)), random.uniform(0.2, 0.8, (30, 2))
+    xy[:count] += far
+    at = np.vstack([at, xy[:1]])
+    root = np.linalg.cholesky(reference.plane_matern(xy, xy, 0.2) + 0.01 * np.eye(80))
+    white, half = random.normal(size=80), np.linalg.solve(root, reference.plane_matern(xy, at, 0.2))
+    std = np.sqrt(1 - (half**2).sum(axis=0))
+    mesh = gk.Mesh.around(xy)
+    kernel = gk.Matern(mesh, lengthscale=0.2, variance=1)
+    gp = gk.ExactGP(kernel, noise_variance=0.01, mean="zero", method="precision")
+    found = gp.fit(xy, root @ white, optimize=False).predict(at)
+    assert np.abs((found.mean - white @ half) / std).max() < 0.1
+    assert np.abs(found.std / std - 1).max() < 0.05
+    gp.save(tmp_path / "map.gk")
+    low, high = gk.load(tmp_path / "map.gk").kernel.plausible_range("lengthscale", gp.points)
+    assert low < 0.05 and 0.15 < high < 50
+
+
+@pytest.mark.parametrize("stray", [(0, 0), (58, -37)])
+def test_a_stray_longitude_and_latitude_leaves_the_edges_at_the_others_short(stray):
+    places = np.random.default_rng(0).uniform(0, 0.1, (30, 2)) + np.array([-122, 37])
+    mesh = gk.Mesh.around(pd.DataFrame([*places, stray], columns=["lon", "lat"]))
+    corners = mesh.vertices[mesh.locate(places)[:, :2].astype(int)]
+    assert np.linalg.norm(corners[:, 0] - corners[:, 1], axis=1).max() < 0.25  # kilometres
+
+
 def test_a_mesh_around_points_takes_a_line_and_names_what_it_cannot():
     line = np.linspace([0, 0], [3, 1], 7)
     mesh = gk.Mesh.around(line, edge=0.2)

@@ -4,11 +4,14 @@ import numpy as np
 from scipy.spatial import ConvexHull
 
 from geokern.spaces.coordinates import east_and_north, on_sphere
-from geokern.spaces.geometry import covering, meshing
+from geokern.spaces.geometry import clusters, covering, meshing
 
 _EDGE_OF_ONE_CUT = 1.2  # the mean edge times the number of cuts
 _SAME_PLACE = 1e-12  # as are 180° east and west, or any longitudes at a pole
 _WIDEST_MAP = np.radians(45)  # from its centre; the margin then reaches to about 100°
+_CROWDED = 0.5  # steradians; points that mostly occupy less get a map in spite of the others
+_FARTHEST = np.radians(175)  # from the centre of such a map
+_ASIDE = 0.3  # radians, by which that centre moves if a point is opposite it
 
 
 def whole(edge: float | None) -> meshing.Triangles:
@@ -29,18 +32,29 @@ def whole(edge: float | None) -> meshing.Triangles:
     return vertices, np.where(np.linalg.det(vertices[faces])[:, None] > 0, faces, faces[:, ::-1])
 
 
-def around(
-    degrees: np.ndarray, edge: float | None
-) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+def around(degrees: np.ndarray, edge: float | None) -> covering.Covering:
     """`covering.around` on a map of longitudes and latitudes, or `whole` if no map holds them."""
     points = on_sphere(degrees, "xy")
     if np.ptp(points, axis=0).max() < _SAME_PLACE:
         raise ValueError("xy has 1 distinct position on the globe; give at least 2")
     centre = (points.min(axis=0) + points.max(axis=0)) / 2
     if (points @ centre).min() <= np.cos(_WIDEST_MAP) * np.linalg.norm(centre):
-        return *whole(edge), None
+        return (not edge and _around_most(points)) or covering.Covering(*whole(edge))
     centre /= np.linalg.norm(centre)
     return _on_graticule(degrees, centre, edge) or _on_conformal_map(points, centre, edge)
+
+
+def _around_most(points: np.ndarray) -> covering.Covering | None:
+    """A map about the most central of the points, if most of them are crowded."""
+    points = np.unique(points, axis=0)
+    if clusters.occupied_area(points) > _CROWDED:
+        return None
+    middle = points[(points @ points.sum(axis=0)).argmax()]
+    for centre in (middle, *(middle + _ASIDE * np.vstack(east_and_north(middle[None])))):
+        centre = centre / np.linalg.norm(centre)
+        if (points @ centre).min() > np.cos(_FARTHEST):
+            return _on_conformal_map(points, centre, None)
+    return None
 
 
 def _on_graticule(
@@ -52,10 +66,11 @@ def _on_graticule(
     plane = ((degrees - middle + 180) % 360 - 180) * units
     if edge or covering.pixel_of(plane) is None:
         return None
-    vertices, faces, core = covering.around(plane, edge)
-    if (np.abs(vertices) >= units * [180, 90]).any():
+    flat = covering.around(plane, edge)
+    if (np.abs(flat.vertices) >= units * [180, 90]).any():
         return None
-    return on_sphere((vertices / units + middle + 180) % 360 - 180, "xy"), faces, core
+    places = (flat.vertices / units + middle + 180) % 360 - 180
+    return flat._replace(vertices=on_sphere(places, "xy"))
 
 
 def _on_conformal_map(
@@ -63,6 +78,6 @@ def _on_conformal_map(
 ) -> covering.Covering:
     """The stereographic projection keeps angles, so triangles keep their shapes on the globe."""
     axes = np.vstack(east_and_north(centre[None]))
-    plane, faces, core = covering.around(2 * points @ axes.T / (1 + points @ centre)[:, None], edge)
-    squares = (plane**2).sum(axis=1, keepdims=True) / 4
-    return (plane @ axes + (1 - squares) * centre) / (1 + squares), faces, core
+    flat = covering.around(2 * points @ axes.T / (1 + points @ centre)[:, None], edge)
+    squares = (flat.vertices**2).sum(axis=1, keepdims=True) / 4
+    return flat._replace(vertices=(flat.vertices @ axes + (1 - squares) * centre) / (1 + squares))

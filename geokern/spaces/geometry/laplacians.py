@@ -24,12 +24,20 @@ def mesh_laplacian(points: np.ndarray, triangles: np.ndarray) -> Laplacian:
     return stiffness, mass * size**2
 
 
+def _mollifier(points: np.ndarray, triangles: np.ndarray) -> float:
+    """The share of the mean edge that slivers gain. It must not swell a graded mesh's fine part."""
+    some = triangles[:: len(triangles) // 5000 + 1]
+    edges = np.linalg.norm(points[some[:, 0]] - points[some[:, 1]], axis=1)
+    edges = edges[edges > 0]
+    return _MOLLIFY * (min(1, 1000 * np.quantile(edges, 0.1) / edges.mean()) if len(edges) else 1)
+
+
 def manifold_laplacian(points: np.ndarray, triangles: np.ndarray) -> Laplacian | None:
     """`mesh_laplacian` of an oriented manifold that few rounds of flips repair; otherwise None.
 
     It is also None where the order of the flips matters, since robust_laplacian's order decides.
     """
-    surface = Triangulation.of_mesh(points, triangles, _MOLLIFY)
+    surface = Triangulation.of_mesh(points, triangles, _mollifier(points, triangles))
     if surface is None or not surface.make_delaunay():
         return None
     if not surface.is_delaunay() and not (surface := surface.doubled()).make_delaunay():
@@ -47,7 +55,8 @@ def manifold_laplacian(points: np.ndarray, triangles: np.ndarray) -> Laplacian |
 def _general_laplacian(points: np.ndarray, triangles: np.ndarray) -> Laplacian:
     import robust_laplacian
 
-    stiffness, mass = robust_laplacian.mesh_laplacian(points, triangles, _MOLLIFY)
+    mollifier = _mollifier(points, triangles)
+    stiffness, mass = robust_laplacian.mesh_laplacian(points, triangles, mollifier)
     return _symmetric(stiffness), mass.diagonal()
 
 
