@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from geokern import memory
+from geokern.frames import is_pandas
 from geokern.inference.data.alignment import take_rows
 from geokern.inference.data.classes import Encoder
 from geokern.inference.data.observations import Observations, PerRow, checked_noise
@@ -19,7 +20,6 @@ from geokern.inference.links import Link
 from geokern.kernels import Kernel, Paths, Sum, View
 from geokern.kernels.algebra import terms
 from geokern.kernels.paths import Field, generator
-from geokern.kernels.points.columns import is_pandas
 from geokern.kernels.points.tensors import to_numpy
 from geokern.models import decisions
 from geokern.models.inputs import Targets, checked_sizes, observe, targets

@@ -9,12 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from geokern.frames import is_pandas
 from geokern.inference.data import alignment
 from geokern.inference.data.observations import Observations, PerRow, checked_values
 from geokern.inference.fixed_effects import FixedEffects
 from geokern.inference.likelihoods import Likelihood
 from geokern.kernels import Kernel
-from geokern.kernels.points.columns import is_pandas, row_count, row_labels
+from geokern.kernels.points.columns import row_count, row_labels
 from geokern.kernels.points.tensors import to_numpy
 from geokern.models.wide import cells_for
 from geokern.spaces import DiscreteSpace, Space

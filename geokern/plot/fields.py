@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from geokern import memory
+from geokern.frames import is_pandas
 from geokern.plot import colors as scales
 from geokern.plot.canvases.base import Canvas, is_empty
 from geokern.plot.canvases.choose import canvas_for
@@ -152,7 +153,7 @@ def _encode(values: Any, classes: bool) -> tuple[Any, list | None]:
             f"values has {len(names):,} classes; give 1 to {_MOST_CLASSES} of them, or numbers"
         )
     numbers = np.where(codes < 0, np.nan, codes).reshape(array.shape)
-    keys = list(values) if keyed else values.index if hasattr(values, "iloc") else None
+    keys = list(values) if keyed else values.index if is_pandas(values) else None
     return numbers if keys is None else pd.DataFrame(numbers, index=keys), names.tolist()
 
 

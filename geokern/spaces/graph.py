@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from geokern.frames import is_pandas
 from geokern.io import from_libpysal, from_networkx, read_graph
 from geokern.spaces.adjacency import square_matrix, symmetric_weights
 from geokern.spaces.coordinates import axis_columns
@@ -128,7 +129,7 @@ def _unpack(data: Any, weight: str | None, nodes: Any) -> tuple[sparse.csr_array
         data, nodes, positions = graph.adjacency, graph.nodes, graph.positions
     elif weight not in ("weight", None):
         raise ValueError(f"weight={weight!r} names nothing in a matrix; leave it out")
-    elif hasattr(data, "iloc") and data.shape == (len(data), len(data)):
+    elif is_pandas(data) and data.shape == (len(data), len(data)):
         data, nodes = _labelled_matrix(data, nodes)
     matrix = square_matrix(data)
     count = matrix.shape[0]

@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from geokern.frames import is_pandas
 from geokern.spaces.discrete import DiscreteSpace
 from geokern.spaces.numbers import plain_array, vertex_numbers, whole
 
@@ -187,7 +188,7 @@ class LabelledSpace(DiscreteSpace):
 
 
 def _items(x: Any) -> list:
-    if hasattr(x, "iloc"):
+    if is_pandas(x):
         return x.to_numpy(dtype=object).tolist()
     if hasattr(x, "__array__"):
         array = np.atleast_1d(plain_array(x, "x"))

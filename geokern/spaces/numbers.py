@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from geokern.frames import is_pandas
+
 
 def real_array(x: Any, name: str, missing: bool = False) -> np.ndarray:
     """`x` as a float64 array, which may share its memory. NaN passes only if `missing` is set.
@@ -59,13 +61,14 @@ def vertex_numbers(x: Any, count: int) -> np.ndarray:
     return indices(array.reshape(-1), count, "x")
 
 
-def indices(x: Any, count: int, name: str) -> np.ndarray:
+def indices(x: Any, count: int, name: str, noun: str = "vertex") -> np.ndarray:
     """An array of any shape of whole numbers from 0 to `count - 1`, as int64."""
     array = _numeric(x, name)
     if array.dtype == bool and array.size:
-        raise ValueError(f"{name} is a boolean mask; give vertex numbers: np.flatnonzero({name})")
-    refuse(~whole(array, name), array, name, "a vertex number must be a whole number")
-    remedy = f"that vertex is out of range, as vertices are numbered 0 to {count - 1}"
+        raise ValueError(f"{name} is a boolean mask; give {noun} numbers: np.flatnonzero({name})")
+    refuse(~whole(array, name), array, name, f"a {noun} number must be a whole number")
+    remedy = f"that {noun} is out of range, as they are numbered 0 to {count - 1}"
+    remedy = remedy if count else f"there is no {noun}"
     refuse((array < 0) | (array >= count), array, name, remedy)
     return array.astype(np.int64)
 
@@ -113,7 +116,7 @@ def labelled(values: Any) -> tuple[list, Any] | None:
     """The labels and the rows of a dict, Series or DataFrame; None for anything else."""
     if isinstance(values, Mapping):
         return list(values), list(values.values())
-    if hasattr(values, "iloc"):
+    if is_pandas(values):
         return values.index.tolist(), values
     return None
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from geokern.kernels.points.columns import is_pandas, row_count, row_labels
+from geokern.frames import is_pandas
+from geokern.kernels.points.columns import row_count, row_labels
 from geokern.spaces import DiscreteSpace
 from geokern.spaces.numbers import plain_array
 

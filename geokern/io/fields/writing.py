@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from geokern.frames import is_pandas
 from geokern.io.failures import FilePath
 from geokern.io.fields.columns import UNNAMED, Fields, as_columns, stacked, vertex_order
 from geokern.io.fields.cortex import write_cifti, write_gifti, write_mgh, write_morphometry
@@ -112,7 +113,7 @@ def _in_vertex_order(fields: Any) -> Fields:
             for name, column in table.items()
             if name == "vertex" or (name not in places and np.asarray(column).dtype.kind in "biuf")
         }
-    elif hasattr(fields, "iloc"):
+    elif is_pandas(fields):
         fields = dict(fields.items()) if fields.ndim > 1 else {fields.name: fields}
     named = dict(fields) if isinstance(fields, Mapping) else {UNNAMED: fields}
     vertices = named.pop("vertex", None)
@@ -120,7 +121,7 @@ def _in_vertex_order(fields: Any) -> Fields:
         raise ValueError("fields is empty; give at least one array")
     if vertices is None:
         named = {name: _by_index(values, remedy) for name, values in named.items()}
-    elif hasattr(vertices, "iloc"):
+    elif is_pandas(vertices):
         named = {name: _aligned(values, vertices) for name, values in named.items()}
     columns = as_columns(named.items())
     if vertices is None:
@@ -132,11 +133,11 @@ def _in_vertex_order(fields: Any) -> Fields:
 
 
 def _by_index(values: Any, remedy: str) -> Any:
-    return values.iloc[vertex_order(values.index, remedy)] if hasattr(values, "iloc") else values
+    return values.iloc[vertex_order(values.index, remedy)] if is_pandas(values) else values
 
 
 def _aligned(values: Any, vertices: Any) -> Any:
-    is_reordered = hasattr(values, "iloc") and not values.index.equals(vertices.index)
+    is_reordered = is_pandas(values) and not values.index.equals(vertices.index)
     return values.reindex(vertices.index) if is_reordered else values
 
 

@@ -7,11 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from geokern.frames import is_pandas
 from geokern.spaces.numbers import is_scalar
-
-
-def is_pandas(data: Any) -> bool:
-    return hasattr(data, "iloc")
 
 
 def row_labels(x: Any) -> Any:

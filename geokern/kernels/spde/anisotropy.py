@@ -9,6 +9,7 @@ from scipy import sparse
 from torch import Tensor
 
 from geokern import memory
+from geokern.frames import is_pandas
 from geokern.kernels.points.tensors import to_numpy
 from geokern.kernels.spde.barriers import Inflation
 from geokern.kernels.spde.whittle import Aligned, WhittleMaternField, aligned
@@ -77,7 +78,7 @@ class Diffusion:
                 f"{name} has shape {values.shape}; give {what} for each of the {len(mesh):,} "
                 f"vertices or of the {len(mesh.faces):,} faces"
             )
-        if hasattr(given, "iloc"):
+        if is_pandas(given):
             count = len(values)
             values = align(given, count, lambda labels: indices(labels, count, f"{name}.index"))
         if len(values) == len(mesh):

@@ -13,6 +13,7 @@ from geokern.plot.colors import MISSING, Scale
 from geokern.plot.figure import plain
 from geokern.plot.panels import Trace
 from geokern.spaces import Cells, DiscreteSpace
+from geokern.spaces.flows.orientation import is_terrain
 
 _LIFT = 0.008  # of the longest side: about a marker's radius
 LIGHT: Trace = {
@@ -130,7 +131,7 @@ class Surface(Dots):
         vertices, faces = np.asarray(cells.positions), cells.corners
         x, y = (axis.take(faces.T) for axis in vertices.T[:2])
         shadows = (x[1] - x[0]) * (y[2] - y[0]) - (x[2] - x[0]) * (y[1] - y[0])
-        terrain = abs(shadows.sum()) > 0.9 * abs(shadows).sum()
+        terrain = is_terrain(shadows.sum(), abs(shadows).sum())
         super().__init__(space, cells, terrain=terrain, globe=globe)
         self.dot, self.blank = 8.0, "white"
         self.longest_side = np.ptp(self.positions, axis=0).max()

@@ -7,11 +7,18 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from geokern.frames import is_pandas
 from geokern.spaces.flows.base import FlowSpace
 from geokern.spaces.flows.complex import Complex
 from geokern.spaces.flows.potentials import Potential
 from geokern.spaces.graph import Graph
-from geokern.spaces.numbers import align, labelled, plain_array, read_only, real_array, refuse
+from geokern.spaces.numbers import (
+    align,
+    indices,
+    labelled,
+    plain_array,
+    read_only,
+)
 from geokern.spaces.shapes import Cells
 
 _SMALL_COMPLEX = 1000  # edges, on which the harmonic flows are always a basis
@@ -98,13 +105,9 @@ class Edges(FlowSpace):
         return _marked(every if rows is None else self._triangle_rows(rows, "rows"), Reading.CURL)
 
     def _triangle_rows(self, rows: Any, name: str) -> np.ndarray:
-        array, count = plain_array(rows, name), len(self._complex.triangles)
-        if array.ndim > 1 or array.dtype == bool:
+        if (array := plain_array(rows, name)).ndim > 1:
             raise ValueError(f"{name} must list row numbers of edges.triangles, shaped (n,)")
-        numbers = real_array(array, name).ravel()
-        is_bad = (numbers != numbers.round()) | (numbers < 0) | (numbers >= count)
-        refuse(is_bad, array.ravel(), name, f"that is no row of the triangles of {self!r}")
-        return numbers.astype(np.int64)
+        return indices(array.ravel(), len(self._complex.triangles), name, "triangle")
 
     def _at_nodes(self, nodes: Any, reading: Reading) -> np.ndarray:
         numbers = np.arange(len(self.graph)) if nodes is None else self.graph.vertex_numbers(nodes)
@@ -251,7 +254,7 @@ def _columns(table: Any, width: int, name: str, what: str) -> list[np.ndarray]:
     """The columns of rows of labels, which may themselves be tuples."""
     if hasattr(table, "keys") and width == 2 and {"source", "target"} <= set(table.keys()):
         table = list(zip(table["source"], table["target"], strict=True))
-    elif hasattr(table, "iloc") and table.ndim == 2 and table.shape[1] == width:
+    elif is_pandas(table) and table.ndim == 2 and table.shape[1] == width:
         return [table.iloc[:, column].to_numpy() for column in range(width)]
     if hasattr(table, "__array__") and np.ndim(table) == 2:
         if (array := plain_array(table, name)).shape[1] == width:

@@ -1,5 +1,7 @@
 """Choosing the side of a surface that its normals are on."""
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
@@ -7,6 +9,14 @@ from scipy.sparse import csgraph
 from geokern.spaces.flows.complex import Complex
 
 _OVERHANG = 0.01  # the share of a terrain's shadow that may face down
+
+
+def is_terrain(net_shadow: Any, shadow: Any) -> Any:
+    """Whether a sheet has one height at each place, from its faces' areas seen from above.
+
+    They are summed with the sign of the normal in `net_shadow`, and without in `shadow`.
+    """
+    return abs(net_shadow) > (1 - 2 * _OVERHANG) * shadow
 
 
 def oriented(surface: Complex, positions: np.ndarray) -> np.ndarray:
@@ -34,6 +44,5 @@ def oriented(surface: Complex, positions: np.ndarray) -> np.ndarray:
     if np.diff(by_edge.indptr).max() <= 2:  # sheets that meet, as at a fin, must all face outward
         shadows = np.bincount(sheet, signs * normals[:, 2])
         sizes = abs(normals[:, 2]) + 1e-6 * np.linalg.norm(normals, axis=1)  # a wall casts none
-        is_terrain = abs(shadows) > (1 - 2 * _OVERHANG) * np.bincount(sheet, sizes)
-        volumes = np.where(is_terrain, shadows, volumes)
+        volumes = np.where(is_terrain(shadows, np.bincount(sheet, sizes)), shadows, volumes)
     return np.where((signs * volumes[sheet] < 0)[:, None], faces[:, ::-1], faces)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from geokern.frames import is_pandas
 from geokern.spaces.labels import Labels
 from geokern.spaces.numbers import real_array, refuse, whole
 from geokern.spaces.roads.network import Network
@@ -20,7 +21,7 @@ class EdgeNames:
     def numbers(self, edges: Any) -> tuple[np.ndarray, np.ndarray]:
         """The edges' numbers, and whether each was named from its target to its source."""
         if self._keys is not None and isinstance(edges, Sized):
-            listed: Any = np.asarray(edges, object) if hasattr(edges, "iloc") else edges
+            listed: Any = np.asarray(edges, object) if is_pandas(edges) else edges
             listed = [edges] if isinstance(edges, tuple) and self._is_edge(edges) else list(listed)
             if listed and np.iterable(listed[0]):
                 found = np.array([self._named(tuple(edge)) for edge in listed])

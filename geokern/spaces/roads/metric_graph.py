@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from geokern import memory
+from geokern.frames import is_pandas
 from geokern.io.positions import diagonal, parts
 from geokern.spaces.coordinates import by_axis, on_sphere, unwrapped_degrees
 from geokern.spaces.discrete import Resolution
@@ -195,8 +196,7 @@ class MetricGraph(LabelledSpace):
         numbers, backwards = self._edges.numbers(edges)
         if share.ndim > 1 or (len(share) != len(numbers) and 1 not in (len(share), len(numbers))):
             raise ValueError(f"fractions has shape {share.shape}; give one for each of the edges")
-        indexed = [getattr(x, "iloc", None) is not None for x in (edges, fractions)]
-        if all(indexed) and not edges.index.equals(fractions.index):
+        if is_pandas(edges) and is_pandas(fractions) and not edges.index.equals(fractions.index):
             raise ValueError("edges and fractions have different indexes; take both from one table")
         return np.column_stack(np.broadcast_arrays(numbers, np.where(backwards, 1 - share, share)))
 

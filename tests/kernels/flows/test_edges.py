@@ -158,15 +158,15 @@ def test_the_adapters_read_pairs():
         (lambda: EDGES.locate([(3, 3)]), "no edge"),
         (lambda: EDGES.locate([(3, 99)]), "unknown node"),
         (lambda: EDGES.locate([0, 1, 2]), "ordered pair"),
-        (lambda: EDGES.curl([1000]), "no row of the triangles"),
+        (lambda: EDGES.curl([1000]), "triangle is out of range"),
         (lambda: EDGES.curl(EDGES.triangles[:1]), "row numbers"),
-        (lambda: gk.Edges(GRAPH, []).locate(EDGES.curl()), "no row of the triangles"),
+        (lambda: gk.Edges(GRAPH, []).locate(EDGES.curl()), "there is no triangle"),
         (lambda: gk.Edges(GRAPH, [(0, 24, 25)]), "no edge of the graph"),
         (lambda: gk.Edges(nx.empty_graph(3)), "no edge"),
         (lambda: gk.Matern(gk.Edges(GRAPH, []), part="curl"), "has only 'gradient', 'harmonic'"),
         (lambda: gk.Matern(EDGES.graph, part="curl"), "gk.Edges or gk.Tangents"),
         (lambda: gk.Matern(EDGES, modes=4), "no modes"),
-        (lambda: gk.ExactGP(gk.Matern(EDGES)).fit({(25, 24): 1.0}), "own direction"),
+        (lambda: gk.ExactGP(gk.Matern(EDGES)).fit({(25, 24): 1, (24, 25): -1}), "twice"),
     ],
 )
 def test_bad_input_names_its_cause(call, message):
