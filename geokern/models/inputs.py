@@ -40,7 +40,8 @@ def observe(
     """
     if y is None and is_pandas(x):
         x, y = cells_for(kernel, x)
-    is_whole = y is None
+    if (is_whole := y is None) and encode is None:
+        x = alignment.in_own_direction(kernel.space, x, signed=True)
     points, table, per_row = _rows(kernel, x, y, covariates)
     _check_vectors(vectors := kernel.vectors(points), family, table)
     y = per_row(x if is_whole else y, "y")
@@ -61,11 +62,13 @@ def _rows(kernel: Kernel, x: Any, y: Any, covariates: Any) -> tuple[Tensor, Any,
     """The located points, their covariates, and what puts further data in their order."""
     if y is None:
         space, vertices = _observed_vertices(kernel, x)
-        return (
-            kernel.at_vertices(vertices),
-            alignment.table_at_vertices(space, covariates, vertices, "covariates"),
-            lambda data, name: alignment.at_vertices(space, data, vertices, name),
-        )
+
+        def per_row(data: Any, name: str) -> Any:
+            data = data if data is x else alignment.in_own_direction(space, data, signed=False)
+            return alignment.at_vertices(space, data, vertices, name)
+
+        table = alignment.table_at_vertices(space, covariates, vertices, "covariates")
+        return kernel.at_vertices(vertices), table, per_row
     points, rows = kernel.locate(x).detach(), None
     if row_labels(x) is None and is_pandas(y) and alignment.in_order_of(x, y) is y:
         rows = y.index

@@ -7,7 +7,7 @@ import numpy as np
 
 from geokern.frames import is_pandas
 from geokern.kernels.points.columns import row_count, row_labels
-from geokern.spaces import DiscreteSpace
+from geokern.spaces import DiscreteSpace, Edges
 from geokern.spaces.numbers import plain_array
 
 
@@ -113,6 +113,19 @@ def at_vertices(space: DiscreteSpace, data: Any, vertices: np.ndarray, name: str
     return take_rows(list(data.values()) if isinstance(data, Mapping) else data, places)
 
 
+def in_own_direction(space: Any, data: Any, signed: bool) -> Any:
+    """On `Edges`, numbers that are keyed by pairs in either direction as a whole-space array."""
+    if isinstance(space, Edges) and _is_keyed(data, len(space)):
+        return space.flows(data, signed)
+    return data
+
+
+def _is_keyed(data: Any, count: int) -> bool:
+    if is_pandas(data):
+        return not (is_default(data.index) and len(data) == count)
+    return isinstance(data, Mapping)
+
+
 def table_at_vertices(space: DiscreteSpace, table: Any, vertices: np.ndarray, name: str) -> Any:
     """`at_vertices` for a table, which may be a dict of columns."""
     if not isinstance(table, Mapping):
@@ -124,8 +137,7 @@ def table_at_vertices(space: DiscreteSpace, table: Any, vertices: np.ndarray, na
 
 def vertex_places(space: DiscreteSpace, data: Any, name: str) -> np.ndarray:
     """For each vertex its row of `data`, or −1."""
-    is_counted = is_pandas(data) and is_default(data.index) and len(data) == len(space)
-    if isinstance(data, Mapping) or (is_pandas(data) and not is_counted):
+    if _is_keyed(data, len(space)):
         labels = list(data) if isinstance(data, Mapping) else data.index.tolist()
         if len(set(labels)) < len(labels):
             raise ValueError(f"{name} has a label twice; give each vertex or node one row")

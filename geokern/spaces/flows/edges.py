@@ -153,14 +153,17 @@ class Edges(FlowSpace):
 
     _label_numbers = vertex_numbers  # type: ignore[assignment]
 
-    def flows(self, values: Any) -> np.ndarray:
-        """A whole-space array, from one or from flows keyed by pairs in either direction."""
+    def flows(self, values: Any, signed: bool = True) -> np.ndarray:
+        """A whole-space array, from one or from flows keyed by pairs in either direction.
+
+        What is not `signed`, such as a variance, is the same in both directions.
+        """
         if (keyed := labelled(values)) is None:
             return self.align(values)
         sites, signs = self.locate(keyed[0]).T
         where = self.vertex_numbers(self.as_given(self.vertex_points(sites)))
         whole = align(values, len(self), lambda _: where)
-        whole[where[signs < 0]] *= -1
+        whole[where[signs < 0]] *= -1 if signed else 1
         return whole
 
     def vertex_points(self, vertices: np.ndarray) -> np.ndarray:

@@ -183,3 +183,14 @@ def test_the_gradient_of_the_likelihood(method, monkeypatch):
     kernel = sum(gk.Matern(edges, 2, 1.5, part=part) for part in parts)
     model = gk.ExactGP(kernel, 0.1, method=method).fit(PAIRS[:50], y, optimize=False)
     assert_gradient(model, method, 1e-4 if method == "precision" else 3e-3)
+
+
+@pytest.mark.parametrize("keyed", [dict, pd.Series])
+def test_flows_keyed_by_reversed_pairs_have_the_other_sign(keyed):
+    (a, b), (c, d), (e, f) = PAIRS[[7, 3, 30]].tolist()
+    noise = pd.Series({(b, a): 0.1, (c, d): 0.2, (e, f): 0.3})
+    gp = gk.ExactGP(kernel := gk.Matern(EDGES, 1, 0.8), noise)
+    gp.fit(keyed({(b, a): 1.0, (c, d): 2.0, (f, e): -3.0}), optimize=False)
+    across = kernel(PAIRS, PAIRS[[7, 3, 30]]).detach().numpy()
+    weights = np.linalg.solve(across[[7, 3, 30]] + np.diag([0.1, 0.2, 0.3]), [-1, 2, 3])
+    np.testing.assert_allclose(gp.predict().mean, across @ weights, atol=1e-6)
