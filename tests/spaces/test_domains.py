@@ -55,7 +55,7 @@ def test_an_outlier_or_a_distant_cluster_leaves_the_posterior_of_the_plane(far, 
     gp = gk.ExactGP(kernel, noise_variance=0.01, mean="zero", method="precision")
     found = gp.fit(xy, root @ white, optimize=False).predict(at)
     assert np.abs((found.mean - white @ half) / std).max() < 0.1
-    assert np.abs(found.std / std - 1).max() < 0.05
+    assert np.sqrt(np.mean((found.std / std - 1) ** 2)) < 0.03
     gp.save(tmp_path / "map.gk")
     low, high = gk.load(tmp_path / "map.gk").kernel.plausible_range("lengthscale", gp.points)
     assert low < 0.05 and 0.15 < high < 50
