@@ -14,7 +14,8 @@ from geokern.inference.gaussian import spread_of
 from geokern.inference.likelihoods import Likelihood
 from geokern.inference.marginal import Block, Evaluation, Marginal
 from geokern.inference.parameters import Parameter, Parameters
-from geokern.inference.posteriors.predictor import Conditional
+from geokern.inference.posteriors.pooling import PooledTerms, Skew
+from geokern.inference.posteriors.predictor import Conditional, Posterior
 from geokern.inference.posteriors.propagation import propagated
 from geokern.kernels import Kernel
 from geokern.solvers.contract import Solver, UnstableError
@@ -212,6 +213,18 @@ class LaplaceMarginal(Marginal):
             propagated(part, self.family, own.values, own.sizes, partial(own.conditional, solver))
             for (own, solver), part in pairs
         ]
+
+    @torch.no_grad()
+    def skew(self, posterior: Posterior) -> Skew | None:
+        """Classes need none: expectation propagation gives their probabilities well enough."""
+        if self.family.has_classes:
+            return None
+        pooled = []
+        for (own, solver), group in zip(self._each(), posterior.groups, strict=True):
+            observed = self.family, own.values, own.sizes, own.block.design
+            pooled.append(PooledTerms(solver, group, *observed, own.precision))
+        is_skewed = any(own.is_skewed for own in pooled)
+        return Skew(posterior, pooled) if is_skewed else None
 
     @torch.no_grad()
     def coupled_coefficients(self, evaluation: Evaluation) -> np.ndarray:

@@ -97,7 +97,7 @@ class Likelihood(ABC):
         """The family to predict by after a fit to `values`.
 
         Args:
-            highest: The highest posterior mean of `η` at an observation.
+            highest: The highest `η` that the observations suggest.
             left_out: Gives the moments of `η` at each observation, given the others.
         """
         own = self.with_values()

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 from torch.special import log_ndtr
 
 from geokern.kernels.points.chunks import in_chunks
@@ -15,9 +14,8 @@ from geokern.kernels.points.chunks import in_chunks
 BENT_NODES = 80
 _BENT_REACH = 9.0  # standard deviations
 _NODES = 48
-_HERMITE_TERMS = 24
 HEADROOM = math.log(100)
-WIDE = 1.0  # a standard deviation of η below which its tails cannot dominate the moments
+_WIDE = 1.0  # a standard deviation of η below which its tails cannot dominate the moments
 
 
 @cache
@@ -58,20 +56,16 @@ class Link:
         """The signal's mean and variance, from those of `η`."""
         return mean, variance
 
-    def correlation(
-        self, latent: Tensor, first: tuple[Tensor, Tensor], second: tuple[Tensor, Tensor]
-    ) -> Tensor:
-        """The signal's correlation `(n1, n2, ...)`, from the covariance of `η` and its moments."""
-        scales = (first[1][:, None] * second[1]).sqrt().view_as(latent)
-        return latent / scales.clamp(min=math.ulp(0))
+    def capped(self, latent: Tensor, mean: Tensor, std: Tensor) -> Tensor:
+        """Values of an `η` with this `mean` and `std`, as they count in the signal's moments."""
+        return latent
 
 
 class Log(Link):
     """The logarithm. Moments count a value of `η` above `ceiling` as `ceiling`.
 
-    Where counts are all zero, the posterior is wide but one-sided. The moments of a log-normal
-    would then come from a right tail that it does not have. The ceiling is at least
-    `HEADROOM` above the mean.
+    Where `η` is wide, the moments of a log-normal would come from rates far above any that the
+    data has. The ceiling is at least `HEADROOM` above the mean.
     """
 
     def __init__(self, ceiling: float = math.inf) -> None:
@@ -86,7 +80,7 @@ class Log(Link):
     def moments(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
         expected, std = (mean + variance / 2).exp(), variance.clamp(min=1e-300).sqrt()
         reach = (self.ceiling - mean).clamp(min=HEADROOM) / std
-        is_cut = (reach < 2 * std + 7) & (std > WIDE)
+        is_cut = (reach < 2 * std + 7) & (std > _WIDE)
         first, second = (
             (power * mean + power**2 * variance / 2 + log_ndtr(reach - power * std)).exp()
             + (power * (mean + reach * std) + log_ndtr(-reach)).exp()
@@ -95,15 +89,9 @@ class Log(Link):
         spread = expected**2 * variance.expm1()
         return first.where(is_cut, expected), (second - first**2).where(is_cut, spread)
 
-    def correlation(
-        self, latent: Tensor, first: tuple[Tensor, Tensor], second: tuple[Tensor, Tensor]
-    ) -> Tensor:
-        """The log-normal's, `(eᶜ − 1) / √((eᵘ − 1)(eᵛ − 1))`, without overflow."""
-        top, left, right = (
-            own.clamp(min=0) + (-(-own.abs()).expm1()).clamp(min=1e-300).log()
-            for own in (latent, first[1], second[1])
-        )
-        return latent.sign() * (top - (left[:, None] + right).view_as(latent) / 2).exp()
+    def capped(self, latent: Tensor, mean: Tensor, std: Tensor) -> Tensor:
+        ceiling = (mean + HEADROOM).clamp(min=self.ceiling)
+        return latent.minimum(ceiling.where(std > _WIDE, math.inf))
 
 
 class Logit(Link):
@@ -125,23 +113,3 @@ class Logit(Link):
         pairs = torch.stack([rarer.flatten(), variance.flatten().sqrt()], dim=1)
         small, spread = in_chunks(both, pairs, 4 * BENT_NODES).T.reshape(2, *mean.shape)
         return torch.where(mean > 0, 1 - small, small), spread
-
-    def correlation(
-        self, latent: Tensor, first: tuple[Tensor, Tensor], second: tuple[Tensor, Tensor]
-    ) -> Tensor:
-        """By Mehler's formula: `Σ aₖ bₖ ρᵏ`, over each side's Hermite coefficients."""
-        nodes, weights = hermite_rule(latent)
-        orders = np.arange(1, _HERMITE_TERMS + 1)
-        hermite = np.polynomial.hermite_e.hermevander(_hermite_rule()[0], _HERMITE_TERMS)[:, 1:]
-        basis = weights[:, None] * latent.new_tensor(hermite / np.sqrt(orders).cumprod())
-        left, right = (
-            (mean[..., None] + variance.sqrt()[..., None] * nodes).sigmoid() @ basis
-            for mean, variance in (first, second)
-        )
-        left, right = (normalize(side, dim=-1, eps=1e-300) for side in (left, right))
-        correlation, total = super().correlation(latent, first, second), torch.zeros_like(latent)
-        for order in reversed(range(_HERMITE_TERMS)):
-            total = (
-                total + (left[:, None, ..., order] * right[..., order]).view_as(latent)
-            ) * correlation
-        return total

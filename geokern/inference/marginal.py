@@ -12,7 +12,8 @@ from torch import Tensor
 
 from geokern import memory
 from geokern.inference.parameters import Parameter, Parameters, history_row, kernel_parameters
-from geokern.inference.posteriors.predictor import Conditional
+from geokern.inference.posteriors.pooling import Skew
+from geokern.inference.posteriors.predictor import Conditional, Posterior
 from geokern.kernels import Kernel
 from geokern.solvers.choose import choose_solver
 from geokern.solvers.contract import Problem, Solver, UnstableError
@@ -109,6 +110,10 @@ class Marginal(ABC):
     def refined(self, evaluation: Evaluation) -> list[Conditional]:
         """The posteriors to predict from."""
         return evaluation.parts
+
+    def skew(self, posterior: Posterior) -> Skew | None:
+        """What the normal `posterior` leaves out, if anything."""
+        return None
 
     def coupled_coefficients(self, evaluation: Evaluation) -> np.ndarray:
         """The coefficients `(p, m)`, if their estimates are correlated with the hyperparameters'.

@@ -17,6 +17,8 @@ from geokern.inference.data.classes import Encoder
 from geokern.inference.data.observations import Observations, PerRow, checked_noise
 from geokern.inference.likelihoods import Likelihood
 from geokern.inference.links import Link
+from geokern.inference.posteriors.marginals import Marginals
+from geokern.inference.posteriors.pooling import Skew
 from geokern.kernels import Kernel, Paths, Sum, View
 from geokern.kernels.algebra import terms
 from geokern.kernels.paths import Field, generator
@@ -153,11 +155,13 @@ class Model(ABC):
     def _link(self) -> Link:
         return Link() if self._predictive is None else self._predictive.link
 
-    def _signal_moments(
-        self, inputs: Tensor, mean: Tensor, variance: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """The signal's means and variances `(n, m)`, given the linear predictor's `_moments`."""
-        return self._link.moments(mean, variance.clamp(min=0))
+    @property
+    def _skew(self) -> Skew | None:
+        """What the `_moments` leave out, if anything."""
+        return None
+
+    def _marginals(self, inputs: Tensor) -> Marginals:
+        return Marginals(*self._moments(inputs)) if self._skew is None else self._skew.at(inputs)
 
     @property
     def classes(self) -> np.ndarray | None:
@@ -344,20 +348,18 @@ class Model(ABC):
         if family is not None and noise_variance is not None:
             raise ValueError(f"the {family.name} likelihood has no noise_variance; leave it out")
         asked = self._targets(x, covariates, needs_design=chosen is None)
-        latent = self._moments(asked.inputs, chosen)
 
         def whole(part: Tensor) -> Tensor:
             return asked.spread(part).reshape(len(asked.kept), *self._signals, *asked.shape)
 
-        mean, variance = map(whole, latent)
         where = point_columns(self.kernel.space, x)
+        if family is not None and chosen is None:
+            sizes = checked_sizes(asked.per_row, sizes, family.size, len(asked.kept))
+            found = self._marginals(asked.inputs).arranged(whole)
+            return Prediction.through(family, found, sizes, self.classes, where)
+        mean, variance = map(whole, self._moments(asked.inputs, chosen))
         if chosen is not None:
             return Prediction.of(mean, variance, None, where)
-        if family is not None:
-            sizes = checked_sizes(asked.per_row, sizes, family.size, len(mean))
-            signal, spread = map(whole, self._signal_moments(asked.inputs, *latent))
-            moments = signal, spread
-            return Prediction.through(family, mean, variance, sizes, self.classes, where, moments)
         noise: Any = None if np.ndim(self._noise) else self._noise
         if noise_variance is not None:
             noise = checked_noise(asked.per_row(noise_variance, "noise_variance"), len(mean))
@@ -391,14 +393,17 @@ class Model(ABC):
         num = whole_number(num, "num")
         each = num * int(np.prod(signals))
         memory.require(32 * each * len(data), f"{num:,} posterior paths", "draw fewer")
-        field = self._draw(num, generator(seed))
+        field, skew = self._draw(num, generator(seed)), self._skew
 
         @torch.no_grad()
         def evaluate(x: Any, covariates: Any = None) -> np.ndarray:
             asked = targets(kernel, data, x, covariates)
             job = f"{num:,} paths at {len(asked.kept):,} points"
             memory.require(32 * each * len(asked.kept), job, "draw fewer, or ask for fewer points")
-            values = asked.spread(link.inverse(field(asked.inputs)))
+            latent = field(asked.inputs)
+            if skew is not None:
+                latent = skew.at(asked.inputs).from_normal(latent.mT).mT
+            values = asked.spread(link.inverse(latent))
             return to_numpy(values.reshape(len(values), num, *signals, *asked.shape).movedim(0, 1))
 
         return Paths(num, repr(kernel), evaluate)
@@ -417,13 +422,11 @@ class Model(ABC):
         size = 32 * len(first.kept) * len(second.kept)
         memory.require(size, job, "ask for fewer points, or use sample")
         found = self._covariance(first.inputs, second.inputs)
-        if type(self._link) is not Link:
-            sides = [self._moments(own.inputs) for own in (first, second)]
-            left, right = (
-                self._signal_moments(own.inputs, *side)[1].sqrt()
-                for own, side in zip((first, second), sides, strict=True)
-            )
-            found = self._link.correlation(found, *sides) * (left[:, None] * right).view_as(found)
+        if type(link := self._link) is not Link:
+            one = self._marginals(first.inputs)
+            other = one if second is first else self._marginals(second.inputs)
+            left, right = (side.moments(link)[1].sqrt() for side in (one, other))
+            found = one.correlation(link, found, other) * (left[:, None] * right).view_as(found)
         found = first.spread(second.spread(found.transpose(0, 1)).transpose(0, 1))
         return to_numpy(found.mT if first.shape and second.shape else found)
 
@@ -435,7 +438,9 @@ class Model(ABC):
         if asked.shape:
             raise ValueError("this is about one number a point; give x=tangents.along(x, vectors)")
         signals = int(np.prod(self._signals))
-        return decisions.Beliefs(asked, space, signals, self._moments, self._covariance, self._draw)
+        return decisions.Beliefs(
+            asked, space, signals, self._marginals, self._covariance, self._draw
+        )
 
     @torch.no_grad()
     def excursion(

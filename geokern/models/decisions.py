@@ -9,6 +9,7 @@ import torch
 from scipy import special
 from torch import Tensor
 
+from geokern.inference.posteriors.marginals import Marginals
 from geokern.kernels.paths import Field
 from geokern.kernels.points.tensors import to_numpy
 from geokern.linalg.blocks import SMALL_SPACE
@@ -34,7 +35,7 @@ class Beliefs:
     asked: Targets
     space: DiscreteSpace | None
     signals: int
-    moments: Callable[[Tensor], tuple[Tensor, Tensor]]
+    marginals: Callable[[Tensor], Marginals]
     covariance: Callable[[Tensor, Tensor], Tensor]
     draw: Callable[[int, np.random.Generator], Field]
 
@@ -67,14 +68,16 @@ def excursion_set(beliefs: Beliefs, level: float, probability: float, seed: int)
     """
     beliefs.require_one_signal("excursion")
     inputs, kept = beliefs.asked.inputs, beliefs.asked.kept
-    mean, variance = (part[:, 0] for part in beliefs.moments(inputs))
-    scores = to_numpy((mean - level) / variance.clamp(min=1e-300).sqrt())
+    found = beliefs.marginals(inputs)
+    levels = found.to_normal(inputs.new_full((len(inputs), 1, 1), level))[:, 0]
+    scores = to_numpy((found.mean - levels) / found.std.clamp(min=1e-150))[:, 0]
     scores = np.where(beliefs.counted, scores, -np.inf)
     order = np.argsort(-scores, kind="stable")[: (scores >= special.ndtri(probability)).sum()]
     mask = np.zeros(len(kept), bool)
     if len(order):
         batches = beliefs.paths(inputs[order], _EXCURSION_PATHS, seed)
-        runs = torch.cat([(paths > level).cummin(dim=0).values.sum(dim=0) for paths in batches])
+        above = (paths > levels[order] for paths in batches)
+        runs = torch.cat([own.cummin(dim=0).values.sum(dim=0) for own in above])
         count = int(np.quantile(to_numpy(runs), 1 - probability, method="lower"))
         mask[np.flatnonzero(kept)[order[:count]]] = True
     return mask
@@ -139,7 +142,7 @@ def gradient(beliefs: Beliefs) -> Gradient:
     mesh: Any = beliefs.space
     kept, operator = beliefs.asked.kept, mesh.gradient_operator()
     inputs = beliefs.asked.inputs[np.searchsorted(np.flatnonzero(kept), mesh.first_vertex)]
-    mean = to_numpy(beliefs.moments(inputs)[0])
+    mean = to_numpy(beliefs.marginals(inputs).mean)
     if len(inputs) <= SMALL_SPACE:
         covariance = to_numpy(beliefs.covariance(inputs, inputs)).reshape(len(inputs), -1)
         axes = [operator[axis::3] for axis in range(3)]

@@ -9,11 +9,10 @@ from torch import Tensor
 from geokern.inference.data.observations import Observations, originals
 from geokern.inference.laplace import LaplaceMarginal
 from geokern.inference.likelihoods import FAMILIES, Likelihood
-from geokern.inference.links import WIDE
 from geokern.inference.marginal import blocks_of
-from geokern.inference.posteriors.propagation import signal_moments
+from geokern.inference.posteriors.marginals import Marginals
+from geokern.inference.posteriors.pooling import Skew
 from geokern.kernels import Kernel
-from geokern.kernels.points.tensors import distinct_rows, to_numpy
 from geokern.models.base import one_of
 from geokern.models.generalised import GeneralisedModel
 from geokern.models.latent import Findings, LatentGaussianModel
@@ -135,16 +134,22 @@ class LaplaceGP(GeneralisedModel, LatentGaussianModel):
 
         Its Gaussian term is divided out of the posterior, and the hyperparameters are kept.
         """
-        return Prediction.through(
-            self._predictive, *self._left_out(), self._sizes, self.classes, {}
-        )
+        moments, skew = self._left_out(), self._skew
+        found = Marginals(*moments) if skew is None else skew.left_out(*moments)
+        found = found.arranged(self._by_observation)
+        return Prediction.through(self._predictive, found, self._sizes, self.classes, {})
+
+    @property
+    def _skew(self) -> Skew | None:
+        return self._fit.skew
 
     @property
     def _predictive(self) -> Likelihood:
         fit = self._fit
         if fit.family is None:
-            highest = max(float(own.max()) for own in fit.fitted)
-            values = self.points.new_tensor(self.values)
+            values, sizes = map(self.points.new_tensor, (self._data.table, self._sizes[:, None]))
+            lowest = self._likelihood.bend(values, sizes).nan_to_num(torch.inf).min()
+            highest = float(max(lowest, *(own.max() for own in fit.fitted)))  # even if all are 0
             fit.family = self._likelihood.calibrated(values, highest, self._left_out)
         return fit.family
 
@@ -159,38 +164,12 @@ class LaplaceGP(GeneralisedModel, LatentGaussianModel):
             own, spread = group.left_out()
             where = np.ix_(group.rows, group.columns)
             mean[where], variance[where] = own, spread[:, None]
+        return mean, variance
+
+    def _by_observation(self, table: Tensor) -> Tensor:
+        """In the values' shape, where a copied row has what its original has."""
         sources = slice(None) if self._originals is None else self._originals
-        shape = len(data), *self._signals
-        return mean[sources].reshape(shape), variance[sources].reshape(shape)
-
-    def _signal_moments(
-        self, inputs: Tensor, mean: Tensor, variance: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """Where `η` is wide at an observation, its own likelihood shapes the tails."""
-        signal, spread = super()._signal_moments(inputs, mean, variance)
-        wide = (variance > WIDE**2).any(dim=1).nonzero()[:, 0]
-        if self.classes is not None or not len(wide):
-            return signal, spread
-        rows = self._rows_at(inputs[wide])
-        wide, rows = wide[rows >= 0], rows[rows >= 0]
-        values, sizes = (inputs.new_tensor(own)[rows] for own in (self._data.table, self._sizes))
-        left_out = [own.reshape(len(own), -1)[rows] for own in self._left_out()]
-        for column, is_used in enumerate(((variance[wide] > WIDE**2) & ~values.isnan()).T):
-            at, own = (wide[is_used], column), (is_used, column)
-            sides = (mean[at], variance[at]), (left_out[0][own], left_out[1][own])
-            if is_used.any():
-                signal[at], spread[at] = signal_moments(
-                    self._likelihood, values[own], sizes[is_used], *sides
-                )
-        return signal, spread
-
-    def _rows_at(self, inputs: Tensor) -> Tensor:
-        """For each input, the observation there with the most exposure or trials, or −1."""
-        order = np.argsort(self._sizes, kind="stable")[(self._sizes == 0).sum() :]
-        numbers = to_numpy(distinct_rows(torch.cat([inputs, self._data.inputs[order]]))[1])
-        rows = np.full(len(numbers), -1)
-        rows[numbers[len(inputs) :]] = order
-        return torch.as_tensor(rows[numbers[: len(inputs)]], device=inputs.device)
+        return table[sources].reshape(len(table), *self._signals)
 
     def _coefficient_errors(self, to_units: Tensor) -> Any:
         """By the delta method, unless a mixture over the hyperparameters already holds it."""

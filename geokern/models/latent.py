@@ -20,6 +20,7 @@ from geokern.inference.posteriors.hyperparameters import (
     curvature,
     posterior_at,
 )
+from geokern.inference.posteriors.pooling import Skew
 from geokern.inference.posteriors.predictor import Posterior
 from geokern.inference.smoothness import fit_each_smoothness
 from geokern.kernels import Kernel
@@ -73,6 +74,10 @@ class Conditioned:
     def mode(self) -> Evaluation:
         """The model at the fitted values. Its factors are kept only if something reads them."""
         return self.marginal.evaluate()
+
+    @cached_property
+    def skew(self) -> Skew | None:
+        return self.marginal.skew(self.posterior)
 
 
 class LatentGaussianModel(Model):

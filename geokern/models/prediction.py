@@ -11,6 +11,7 @@ from torch import Tensor
 from geokern.inference.data.alignment import in_order_of
 from geokern.inference.likelihoods import Likelihood
 from geokern.inference.links import Link
+from geokern.inference.posteriors.marginals import Marginals
 from geokern.kernels.points.columns import select
 from geokern.kernels.points.tensors import to_numpy
 from geokern.spaces import Space
@@ -36,6 +37,7 @@ class Prediction:
         link_std: Its standard deviation.
         likelihood: That likelihood, with its fitted values.
         sizes: The exposure or the trials `(n,)` that the signal is multiplied by.
+        marginals: The linear predictor's distributions, with their skew.
     """
 
     mean: np.ndarray
@@ -49,6 +51,7 @@ class Prediction:
     link_std: np.ndarray | None = None
     likelihood: Likelihood | None = None
     sizes: Any = 1.0
+    marginals: Marginals | None = None
 
     @classmethod
     def of(cls, mean: Tensor, variance: Tensor, noise: Any, points: dict[str, Any]) -> Prediction:
@@ -62,17 +65,15 @@ class Prediction:
     def through(
         cls,
         family: Likelihood,
-        mean: Tensor,
-        variance: Tensor,
+        marginals: Marginals,
         sizes: np.ndarray,
         classes: np.ndarray | None,
         points: dict[str, Any],
-        moments: tuple[Tensor, Tensor] | None = None,
     ) -> Prediction:
-        """From the moments of the linear predictor, and the signal's `moments` if known better."""
-        variance = variance.clamp(min=0)
+        """From the distributions of the linear predictor."""
+        mean, variance = marginals.mean, marginals.variance.clamp(min=0)
         amounts = mean.new_tensor(sizes).reshape(-1, *[1] * (mean.ndim - 1))
-        signal, spread = moments or family.link.moments(mean, variance)
+        signal, spread = marginals.moments(family.link)
         noise = family.noise_variance(signal, spread, amounts)
         found = replace(
             cls.of(signal * amounts, spread * amounts**2, None, points),
@@ -81,6 +82,7 @@ class Prediction:
             link_std=to_numpy(variance.sqrt()),
             likelihood=family,
             sizes=to_numpy(amounts),
+            marginals=marginals.arranged(Tensor.cpu),
         )
         if classes is None:
             return found
@@ -91,11 +93,11 @@ class Prediction:
         return replace(found, labels=labels, probabilities=chances, classes=classes.copy())
 
     @property
-    def _normal(self) -> tuple[np.ndarray, np.ndarray, Link]:
-        """The moments of the normal variable that the signal is a function of, and its link."""
-        if self.likelihood is None or self.link is None or self.link_std is None:
-            return self.mean, self.std, Link()
-        return self.link, self.link_std, self.likelihood.link
+    def _latent(self) -> tuple[Marginals, Link]:
+        """The variable that the signal is a function of, and its link."""
+        if self.likelihood is None or self.marginals is None:
+            return Marginals(torch.tensor(self.mean), torch.tensor(self.std) ** 2), Link()
+        return self.marginals, self.likelihood.link
 
     def quantile(self, q: Any) -> np.ndarray:
         """The value that the signal is below with probability `q`; a row for each of several."""
@@ -105,9 +107,9 @@ class Prediction:
         return np.reshape(found, shares.shape + self.mean.shape)
 
     def _quantile(self, share: float) -> np.ndarray:
-        mean, std, link = self._normal
-        latent = mean + special.ndtri(share) * std
-        return to_numpy(link.inverse(torch.tensor(latent))) * self.sizes
+        own, link = self._latent
+        latent = own.from_normal((own.mean + special.ndtri(share) * own.std)[..., None])[..., 0]
+        return to_numpy(link.inverse(latent)) * self.sizes
 
     def exceeds(self, level: Any) -> np.ndarray:
         """The probability that the signal is above `level`: a number, or one for each point."""
@@ -122,10 +124,14 @@ class Prediction:
         return self._exceeds(np.broadcast_to(levels, mean.shape))
 
     def _exceeds(self, levels: np.ndarray) -> np.ndarray:
-        mean, std, link = self._normal
-        latent = to_numpy(link(torch.tensor(levels / np.maximum(self.sizes, 1e-300))))
-        with np.errstate(over="ignore"):
-            return special.ndtr((mean - latent) / np.maximum(std, 1e-300))
+        return special.ndtr(-self.normal_scores(levels))
+
+    def normal_scores(self, values: np.ndarray) -> np.ndarray:
+        """`Φ⁻¹` of the probability that the signal is below `values`, in the shape of `mean`."""
+        own, link = self._latent
+        latent = link(torch.tensor(values / np.maximum(self.sizes, 1e-300)))
+        normal = own.to_normal(latent[..., None])[..., 0]
+        return to_numpy((normal - own.mean) / own.std.clamp(min=1e-300))
 
     @property
     def total_std(self) -> np.ndarray:

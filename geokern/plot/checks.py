@@ -106,25 +106,21 @@ def _quantile_residuals(
 
     A whole number takes a uniform draw between `F(y − 1)` and `F(y)`, with a fixed seed.
     """
-    family, parts = (
-        prediction.likelihood,
-        (y, prediction.sizes, prediction.link, prediction.link_std),
-    )
-    assert family is not None
-    values, sizes, mean, std = (np.broadcast_to(own, y.shape)[known] for own in parts)  # type: ignore[arg-type]
+    family, marginals = prediction.likelihood, prediction.marginals
+    assert family is not None and marginals is not None
     if latent:
-        scores = (family.link(torch.tensor(values / sizes)).numpy() - mean) / np.maximum(
-            std, 1e-150
-        )
+        scores = prediction.normal_scores(y)[known]
         return np.nan_to_num(scores, posinf=_FARTHEST, neginf=-_FARTHEST)
+    values, sizes = y[known], np.broadcast_to(prediction.sizes, y.shape)[known]
+    marginals = marginals.arranged(lambda own: own[torch.tensor(known)])
     family.check(np.where(known, y, np.nan), np.broadcast_to(prediction.sizes.ravel(), len(y)))
     # Each value has its own shift of the nodes, or large counts would share a few residuals.
     share, shift = np.random.default_rng(0).random((2, len(values)))
+    steps = _NODES + (shift[:, None] - 0.5) * (_NODES[1] - _NODES[0])
+    normal = marginals.mean[:, None] + marginals.std[:, None] * torch.tensor(steps)
     below, total = np.zeros((2, len(values)))
-    for node in _NODES:
-        steps = node + (shift - 0.5) * (_NODES[1] - _NODES[0])
-        at, weights = mean + std * steps, np.exp(-(steps**2) / 2)
-        found = family.cdf(values, sizes, at)
+    for step, at in zip(steps.T, marginals.from_normal(normal).numpy().T, strict=True):
+        found, weights = family.cdf(values, sizes, at), np.exp(-(step**2) / 2)
         if family.is_discrete:
             lower = (values > 0) * family.cdf(np.maximum(values - 1, 0), sizes, at)
             found = lower + share * (found - lower)

@@ -9,6 +9,7 @@ from scipy import special, stats
 import geokern as gk
 from geokern.inference.likelihoods import FAMILIES
 from geokern.inference.links import Logit
+from geokern.inference.posteriors.marginals import Marginals
 from tests import reference
 from tests.shapes import grid_graph
 from tests.simulations import root_of
@@ -131,7 +132,7 @@ def test_each_family_has_its_density_and_moments(name, scipy):
     density = scipy(latent).logpdf if name == "gamma" else scipy(latent).logpmf
     np.testing.assert_allclose(found, density(y))
     moments = torch.tensor(latent), torch.full((3,), 0.25, dtype=torch.float64)
-    prediction = gk.Prediction.through(family, *moments, sizes, None, {})
+    prediction = gk.Prediction.through(family, Marginals(*moments), sizes, None, {})
     spread = scipy(latent + 0.5 * stats.norm.ppf((np.arange(20_000)[:, None] + 0.5) / 20_000))
     np.testing.assert_allclose(prediction.mean, spread.mean().mean(0), rtol=1e-3)
     np.testing.assert_allclose(prediction.std, spread.mean().std(0), rtol=3e-3)

@@ -6,6 +6,7 @@ from scipy import stats
 
 import geokern as gk
 from geokern.inference.likelihoods import FAMILIES
+from geokern.inference.posteriors.marginals import Marginals
 from tests.plot.reading import headings, positions
 
 
@@ -52,7 +53,7 @@ def test_quantile_residuals_are_normal_only_under_the_right_distribution(name, l
 
     def gap(shift, y, latent=False):
         moments = torch.tensor(mean + shift), torch.full((count,), 0.16, dtype=torch.float64)
-        prediction = gk.Prediction.through(FAMILIES[name](), *moments, sizes, None, {})
+        prediction = gk.Prediction.through(FAMILIES[name](), Marginals(*moments), sizes, None, {})
         levels, inside = positions(gk.plot.calibration(prediction, y=y, latent=latent).data[3]).T
         return abs(inside - levels).max()
 

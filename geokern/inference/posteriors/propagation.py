@@ -18,8 +18,6 @@ _LEAST_SHARE = 0.2  # of its weight, which a term keeps in a sweep
 _SETTLED = 0.03  # in posterior standard deviations
 _MOST_SWEEPS = 100
 
-type Moments = tuple[Tensor, Tensor]
-
 
 def propagated(
     part: Conditional,
@@ -71,41 +69,13 @@ def _tilted_moments(family: Likelihood, table: Tensor) -> tuple[Tensor, Tensor]:
     """With each true term in place of its Gaussian one, the standardised mean and variance."""
 
     def moments(rows: Tensor) -> Tensor:
-        nodes, chances = _tilted(family, rows)
+        values, sizes, bend, mean, std, score, weights = rows.T[..., None]
+        nodes, logs = bent_rule(mean, std, bend)
+        steps = std * nodes
+        logs += family.log_density(values, sizes, mean + steps)
+        chances = (logs - (score - weights * steps / 2) * steps).softmax(dim=1)
         shift = (chances * nodes).sum(dim=1)
         return torch.column_stack([shift, (chances * nodes**2).sum(dim=1) - shift**2])
 
     shift, ratio = in_chunks(moments, table, 8 * BENT_NODES).T[..., None]
     return shift, ratio.clamp(min=1e-2)
-
-
-def signal_moments(
-    family: Likelihood, values: Tensor, sizes: Tensor, posterior: Moments, cavity: Moments
-) -> Moments:
-    """The signal's mean and variance `(n,)` at observations, under their tilted distributions.
-
-    Those are each `cavity` times the observation's own likelihood. They keep the sharp end that a
-    count of zero puts to the rate, which the normal `posterior` of `η` lacks.
-    """
-
-    def moments(rows: Tensor) -> Tensor:
-        nodes, chances = _tilted(family, rows)
-        latent = rows[:, 3:4] + rows[:, 4:5] * nodes
-        signal = family.link.inverse(latent.where(chances > 0, 0))
-        mean = (chances * signal).sum(dim=1, keepdim=True)
-        return torch.column_stack([mean, (chances * (signal - mean) ** 2).sum(dim=1)])
-
-    (mean, variance), (others, spread) = posterior, cavity
-    term = (mean - others) / spread, 1 / variance - 1 / spread
-    table = [values, sizes, family.bend(values, sizes), mean, variance.sqrt(), *term]
-    first, second = in_chunks(moments, torch.column_stack(table), 8 * BENT_NODES).T
-    return first, second
-
-
-def _tilted(family: Likelihood, rows: Tensor) -> tuple[Tensor, Tensor]:
-    """Standardised nodes and their probabilities, with the true term in place of a Gaussian one."""
-    values, sizes, bend, mean, std, score, weights = rows.T[..., None]
-    nodes, logs = bent_rule(mean, std, bend)
-    steps = std * nodes
-    logs += family.log_density(values, sizes, mean + steps)
-    return nodes, (logs - (score - weights * steps / 2) * steps).softmax(dim=1)
