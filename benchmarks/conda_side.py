@@ -1,6 +1,6 @@
 """SLEPc's side, which runs in the Python of a conda-forge environment.
 
-`python conda_side.py MATRIX.npz TOP PARTITIONS` prints its figures, without importing geokern.
+`mpiexec python conda_side.py MATRIX.npz TOP` prints its figures, without importing geokern.
 """
 
 import json
@@ -10,13 +10,22 @@ import time
 import numpy as np
 from scipy import sparse
 
+_OPTIONS = (
+    "-eps_hermitian -st_type sinvert -eps_tol 1e-8 "
+    "-st_ksp_type preonly -st_pc_type cholesky -st_pc_factor_mat_ordering_type nd"
+)
 
-def _slepc(matrix: sparse.csr_array, options: str) -> dict:
-    """Krylov-Schur on a shifted inverse, to the residual that geokern reaches."""
+
+def slicing(matrix: sparse.csr_array, top: float) -> dict:
+    """All eigenpairs below `top`, with one process for each partition of the interval.
+
+    This is Krylov-Schur on a shifted inverse, to the residual that geokern reaches.
+    """
     from petsc4py import PETSc
     from slepc4py import SLEPc
 
-    PETSc.Options().insertString(f"-eps_hermitian -st_type sinvert -eps_tol 1e-8 {options}")
+    parts = f"-eps_krylovschur_partitions {PETSc.COMM_WORLD.size}"
+    PETSc.Options().insertString(f"{_OPTIONS} -eps_interval {-1e-3 * top},{top} {parts}")
     operator = PETSc.Mat().createAIJ(matrix.shape)
     operator.setUp()
     own = matrix[slice(*operator.getOwnershipRange())]
@@ -33,16 +42,7 @@ def _slepc(matrix: sparse.csr_array, options: str) -> dict:
     return {"seconds": seconds, "answer": values} if PETSc.COMM_WORLD.rank == 0 else {}
 
 
-_CHOLESKY = "-st_ksp_type preonly -st_pc_type cholesky -st_pc_factor_mat_ordering_type nd"
-
-
-def slicing(matrix: sparse.csr_array, top: float, partitions: float) -> dict:
-    """All eigenpairs below `top`, with one process for each partition of the interval."""
-    parts = f"-eps_krylovschur_partitions {partitions:.0f}"
-    return _slepc(matrix, f"{_CHOLESKY} -eps_interval {-1e-3 * top},{top} {parts}")
-
-
 if __name__ == "__main__":
-    path, *numbers = sys.argv[1:]
-    if found := slicing(sparse.csr_array(sparse.load_npz(path)), *map(float, numbers)):
+    path, top = sys.argv[1:]
+    if found := slicing(sparse.csr_array(sparse.load_npz(path)), float(top)):
         print(json.dumps(found))

@@ -1,4 +1,4 @@
-"""Running one side of a comparison in a fresh process, and printing tables."""
+"""Running one side of a comparison in a fresh process."""
 
 import multiprocessing
 import os
@@ -32,7 +32,7 @@ def measure(job: Callable, *arguments: Any, limit: float = 0.0) -> Figures:
     """The figures that `job` returns, with the peak memory of its process in `"GB"`.
 
     Args:
-        limit: Seconds on the clock after which the job is stopped, and reported as taking them.
+        limit: Seconds on the clock after which the job is stopped, and has no figures.
     """
     os.environ["TQDM_DISABLE"] = "1"
     receiver, sender = PROCESSES.Pipe(duplex=False)
@@ -45,7 +45,7 @@ def measure(job: Callable, *arguments: Any, limit: float = 0.0) -> Figures:
         process.join()
         if process.exitcode != -signal.SIGALRM:
             raise RuntimeError(f"{job}{arguments} failed with status {process.exitcode}") from None
-        return {"seconds": limit, "stopped": True}
+        return {}
     finally:
         process.join(10)
         with suppress(ProcessLookupError):  # with any program that the job started
@@ -57,29 +57,9 @@ def _run(job: Callable, arguments: tuple, limit: float, sender: Connection) -> N
     _limit = limit
     os.setpgrp()
     figures = job(*arguments)
-    sender.send({"GB": peak_bytes() / 1e9} | figures)
+    sender.send({"GB": _peak_bytes() / 1e9} | figures)
 
 
-def peak_bytes() -> int:
+def _peak_bytes() -> int:
     unit = 1 if sys.platform == "darwin" else 1024
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
-
-
-def seconds(figures: Figures, key: str = "seconds") -> str:
-    value = figures[key]
-    shown = f"{value:.3g} s" if value >= 0.1 else f"{1e3 * value:.2g} ms"
-    return "over " * ("stopped" in figures) + (f"{value:,.0f} s" if value >= 100 else shown)
-
-
-def ratio(peer: Figures, ours: Figures, key: str = "seconds") -> str:
-    return "over " * ("stopped" in peer) + f"**{peer[key] / ours[key]:,.1f}×**"
-
-
-def table(rows: list[dict[str, Any]]) -> str:
-    """Markdown, with the columns of the first row."""
-    lines = [
-        list(rows[0]),
-        ["---"] * len(rows[0]),
-        *([row[name] for name in rows[0]] for row in rows),
-    ]
-    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)

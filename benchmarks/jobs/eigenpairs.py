@@ -14,7 +14,7 @@ COUNT = 1000
 
 def ours(arrays: Callable) -> dict:
     vertices, faces = arrays()
-    with clock(figures := {"vertices": len(vertices)}):
+    with clock(figures := {}):
         mesh = gk.Mesh(vertices, faces)
         mesh.laplacian()
         start = time.perf_counter()
@@ -35,14 +35,14 @@ def peer(arrays: Callable) -> dict:
 
     vertices, faces = arrays()
     with clock(figures := {}):
-        values = Mesh(vertices, faces).get_eigensystem(COUNT)[1]
-    return figures | {"top": float(values.max())}
+        Mesh(vertices, faces).get_eigensystem(COUNT)
+    return figures
 
 
-def slepc(arrays: Callable, top: float, processes: int) -> dict:
+def slepc(arrays: Callable, top: float) -> dict:
     """Spectrum slicing, which is given the Laplacian and the highest eigenvalue wanted."""
     matrix = gk.Mesh(*arrays()).spectrum.matrix
-    figures = in_conda(matrix, top * (1 + 1e-6), processes)
+    figures = in_conda(matrix, top * (1 + 1e-6))
     if "answer" in figures and len(figures["answer"]) != COUNT:
         raise RuntimeError(f"SLEPc found {len(figures['answer'])} eigenvalues up to geokern's last")
     return figures

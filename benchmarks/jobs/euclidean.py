@@ -18,7 +18,7 @@ _REPEATED_SECONDS = 5
 def _timed(job: Callable[[], float]) -> dict:
     """The log likelihood that it returns. A short job's time is the median of five more runs."""
     with clock(figures := {}):
-        figures["likelihood"] = job()
+        figures["log likelihood"] = job()
     if figures["seconds"] < _REPEATED_SECONDS:
         figures["seconds"] = statistics.median(timeit.repeat(job, number=1, repeat=5))
     return figures

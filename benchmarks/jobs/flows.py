@@ -1,5 +1,6 @@
 """Flows on edges and vector fields: exchange rates, roads, a large grid, winds and a cortex."""
 
+import warnings
 from typing import Any
 
 import networkx as nx
@@ -11,7 +12,7 @@ from scipy import linalg, sparse
 import geokern as gk
 from benchmarks.harness import clock
 from benchmarks.jobs import inputs
-from benchmarks.jobs.measures import rmse
+from benchmarks.jobs.measures import rmse, scores
 from tests.kernels.flows.reference import east_and_north, incidence
 from tests.shapes import grid_graph
 
@@ -89,12 +90,8 @@ def roads(seeds: int) -> dict:
             prior[seen][:, seen] + 0.01 * np.eye(600), y
         )
         errors = found.mean - flow[unseen]
-        rows.append((rmse(errors), rmse(best - flow[unseen]), _covered(errors, found.std)))
+        rows.append((rmse(errors), rmse(best - flow[unseen]), scores(errors, found.std)["covered"]))
     return dict(zip(("RMSE", "true kernel", "covered"), np.transpose(rows), strict=True))
-
-
-def _covered(errors: np.ndarray, std: np.ndarray) -> float:
-    return float(np.mean(abs(errors) < 1.96 * std))
 
 
 def _grid(side: int) -> tuple:
@@ -115,16 +112,15 @@ def _grid(side: int) -> tuple:
 
 def grid_ours(side: int) -> dict:
     adjacency, pairs, flow, seen, y, unseen = _grid(side)
-    with clock(figures := {"edges": len(pairs)}):
+    with clock(figures := {}):
         found = (
             gk.ExactGP(gk.Matern(gk.Edges(adjacency))).fit(pairs[seen], y).predict(pairs[unseen])
         )
-    errors = found.mean - flow[unseen]
-    return figures | {"RMSE": rmse(errors), "covered": _covered(errors, found.std)}
+    return figures | scores(found.mean - flow[unseen], found.std)
 
 
-def grid_peer(side: int, steps: int = 100) -> dict:
-    """Its eigenpairs, Adam steps on the exact likelihood, then means and variances."""
+def grid_geometric(side: int) -> dict:
+    """Its eigenpairs, 100 Adam steps on the exact likelihood, then means and variances."""
     import geometric_kernels.torch  # noqa: F401 (registers the back end)
     from geometric_kernels.kernels import MaternGeometricKernel
     from geometric_kernels.spaces import GraphEdges
@@ -136,7 +132,7 @@ def grid_peer(side: int, steps: int = 100) -> dict:
         torch.zeros(4, 1, dtype=torch.float64, requires_grad=True),
         torch.tensor(y)[:, None],
     )
-    with clock(figures := {"edges": len(pairs)}):
+    with clock(figures := {}):
         space = GraphEdges(side**2, pairs, np.empty((0, 3), int), checks_mode="skip")
         kernel = MaternGeometricKernel(space, num=len(pairs))
         parts = [getattr(kernel, _PEER_NAMES[part]) for part in ("gradient", "harmonic")]
@@ -150,7 +146,7 @@ def grid_peer(side: int, steps: int = 100) -> dict:
             return torch.linalg.cholesky(covariance("K", first) + logs[3].exp() * torch.eye(len(y)))
 
         adam = torch.optim.Adam([logs], 0.1)
-        for _ in range(steps):
+        for _ in range(100):
             adam.zero_grad()
             lower = factor()
             whitened = torch.linalg.solve_triangular(lower, values, upper=False)
@@ -161,8 +157,7 @@ def grid_peer(side: int, steps: int = 100) -> dict:
             solved = torch.linalg.solve_triangular(factor(), sides, upper=False)
             mean = solved[:, 0] @ solved[:, 1:]
             variance = covariance("K_diag", second) - solved[:, 1:].square().sum(dim=0)
-    errors = mean.numpy() - flow[unseen]
-    return figures | {"RMSE": rmse(errors), "covered": _covered(errors, variance.sqrt().numpy())}
+    return figures | scores(mean.numpy() - flow[unseen], variance.sqrt().numpy())
 
 
 def series() -> dict:
@@ -176,29 +171,47 @@ def series() -> dict:
     return {"error": max(errors)}
 
 
-def winds(vectors: bool) -> dict:
-    """January's winds from 200 stations, as vectors or as east and north apart."""
+def _stations(count: int) -> list[np.ndarray]:
+    """Longitude, latitude and January's wind at `count` places, and at 2,000 others."""
     table = pd.read_csv(inputs.data_file("anchors/wind_january.csv"))
     table = table[table["lat"].abs() < 89].to_numpy()
-    seen, unseen = np.split(np.random.default_rng(0).permutation(table)[:2200], [200])
-    with clock(figures := {}):
-        gp = gk.ExactGP(gk.Matern(gk.Tangents(gk.Mesh.sphere()) if vectors else gk.Mesh.sphere()))
-        signals = [seen[:, 2:]] if vectors else seen[:, 2:].T
-        means = [gp.fit(seen[:, :2], y).predict(unseen[:, :2]).mean for y in signals]
-    return figures | {"RMSE": rmse(np.column_stack(means) - unseen[:, 2:])}
+    return np.split(np.random.default_rng(0).permutation(table)[: count + 2000], [count])
 
 
-def cortex(vectors: bool) -> dict:
-    """The thickness on fsaverage5 at 2,000 vertices; or its smoothed gradient, turned by 30°."""
-    path, y, seen, unseen = inputs.cortex("fsaverage5", 2000)
-    if vectors:
-        mesh = gk.Mesh.load(path)
-        normals = gk.Tangents(mesh).normals()
-        turned = np.cross(normals, mesh.gradient(mesh.filter(lambda at: np.exp(-20 * at), y)))
-        y = 0.5 * turned + 0.866 * np.cross(turned, normals)
-        y = y / y.std() + 0.1 * np.cross(normals, np.random.default_rng(0).normal(size=y.shape))
+def winds(count: int) -> dict:
+    seen, unseen = _stations(count)
     with clock(figures := {}):
-        mesh = gk.Mesh.load(path)
-        gp = gk.ExactGP(gk.Matern(gk.Tangents(mesh) if vectors else mesh)).fit(seen, y[seen])
+        gp = gk.ExactGP(gk.Matern(gk.Tangents(gk.Mesh.sphere()))).fit(seen[:, :2], seen[:, 2:])
+        mean = gp.predict(unseen[:, :2]).mean
+    return figures | {"RMSE": rmse(mean - unseen[:, 2:])}
+
+
+def winds_scikit_learn(count: int) -> dict:
+    """Another model: east and north apart, each by Matérn 5/2 of the chord's length."""
+    from sklearn.gaussian_process import GaussianProcessRegressor, kernels
+
+    warnings.simplefilter("ignore")  # it reports each hyperparameter that ends on a bound
+    table = np.vstack(_stations(count))
+    (lon, lat), wind = np.radians(table[:, :2].T), table[:, 2:]
+    xyz = np.column_stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
+    with clock(figures := {}):
+        kernel = 1.0 * kernels.Matern(nu=2.5) + kernels.WhiteKernel()
+        gp = GaussianProcessRegressor(kernel, normalize_y=True)
+        means = [
+            gp.fit(xyz[:count], y[:count]).predict(xyz[count:], return_std=True)[0] for y in wind.T
+        ]
+    return figures | {"RMSE": rmse(np.column_stack(means) - wind[count:])}
+
+
+def cortex(count: int) -> dict:
+    """The smoothed gradient of fsaverage5's thickness, turned by 30°, with a spread of 1."""
+    path, thickness, seen, unseen = inputs.cortex("fsaverage5", count)
+    mesh = gk.Mesh.load(path)
+    normals = gk.Tangents(mesh).normals()
+    turned = np.cross(normals, mesh.gradient(mesh.filter(lambda at: np.exp(-20 * at), thickness)))
+    y = 0.5 * turned + 0.866 * np.cross(turned, normals)
+    y = y / y.std() + 0.1 * np.cross(normals, np.random.default_rng(0).normal(size=y.shape))
+    with clock(figures := {}):
+        gp = gk.ExactGP(gk.Matern(gk.Tangents(gk.Mesh.load(path)))).fit(seen, y[seen])
         errors = gp.predict().mean[unseen] - y[unseen]
     return figures | {"RMSE": rmse(errors) / y.std()}

@@ -4,10 +4,10 @@ from collections import Counter
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 import geokern as gk
 from benchmarks.jobs.inputs import CORTICES, EXAMPLES, data_file
+from benchmarks.jobs.measures import crps
 from tests import simulations
 
 
@@ -57,9 +57,7 @@ def smoothness(signal: str) -> dict:
     for nu in (1, 2, None):
         gp = gk.ExactGP(gk.Matern(mesh, nu)).fit(seen, y[seen])
         found = gp.predict(unseen)
-        z = (y[unseen] - found.mean) / found.total_std
-        each = z * (2 * stats.norm.cdf(z) - 1) + 2 * stats.norm.pdf(z) - np.pi**-0.5
-        scores[nu] = float(np.mean(found.total_std * each))
+        scores[nu] = crps(y[unseen] - found.mean, found.total_std)
     return {"scores": scores, "nu": gp.kernel.nu}
 
 

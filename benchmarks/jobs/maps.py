@@ -5,12 +5,13 @@ import itertools
 import numpy as np
 import pandas as pd
 import shapely
-from scipy import linalg, stats
+from scipy import linalg
 
 import geokern as gk
 from benchmarks.harness import clock
 from benchmarks.jobs import inputs
-from benchmarks.jobs.measures import in_units, rmse
+from benchmarks.jobs.measures import crps, in_units, rmse, scores
+from benchmarks.peers import vecchia
 from tests.reference import plane_matern, sphere_matern
 
 
@@ -20,9 +21,7 @@ def _satellite() -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
 
 
 def _scores(errors: np.ndarray, std: np.ndarray) -> dict:
-    z = errors / std
-    scores = std * (z * (2 * stats.norm.cdf(z) - 1) + 2 * stats.norm.pdf(z) - np.pi**-0.5)
-    return {"RMSE": rmse(errors), "CRPS": scores.mean(), "covered": np.mean(abs(z) < 1.96)}
+    return scores(errors, std) | {"CRPS": crps(errors, std)}
 
 
 def satellite() -> dict:
@@ -38,19 +37,12 @@ def satellite() -> dict:
 
 def satellite_gpboost() -> dict:
     """Vecchia's approximation of an exponential kernel, with the same trend."""
-    import gpboost
-
     places, y, test = _satellite()
     xy = (places - places.mean()).to_numpy()
-    design = np.column_stack([np.ones(len(xy)), xy])
-    with in_units(figures := {}), clock(figures):
-        model = gpboost.GPModel(
-            gp_coords=xy[~test], cov_function="exponential", gp_approx="vecchia", num_neighbors=20
-        )
-        model.fit(y=y[~test], X=design[~test])
-        model.set_prediction_data(num_neighbors_pred=200)
-        found = model.predict(gp_coords_pred=xy[test], X_pred=design[test], predict_var=True)
-    return figures | _scores(y[test] - found["mu"], np.sqrt(found["var"]))
+    figures, mean, std = vecchia.fit_and_predict(
+        xy[~test], y[~test], xy[test], (xy[~test], xy[test]), 200, cov_function="exponential"
+    )
+    return figures | _scores(y[test] - mean, std)
 
 
 def closed_form(clusters: int) -> dict:
@@ -82,25 +74,38 @@ def closed_form(clusters: int) -> dict:
     return {"vertices": len(mesh), "errors": {k: np.max(own, axis=0) for k, own in errors.items()}}
 
 
-def _fitted(xy: np.ndarray, y: np.ndarray) -> dict:
-    with clock(figures := {}):
-        prediction = gk.ExactGP(gk.Matern(gk.Mesh.around(xy))).fit(xy, y).predict()
-    return figures | {"vertices": len(prediction.mean)}
+def _catches() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The places and logarithms of 2,143 trawl catches, and the tenth that is withheld."""
+    table = pd.read_csv(inputs.data_file("anchors/pcod.csv"))
+    test = np.random.default_rng(0).permutation(len(table)) < len(table) // 10
+    return table[["x", "y"]].to_numpy(), np.log1p(table["density"].to_numpy()), test
 
 
 def survey() -> dict:
-    """The logarithms of 2,143 trawl catches, on default settings."""
-    table = pd.read_csv(inputs.data_file("anchors/pcod.csv"))
-    return _fitted(table[["x", "y"]].to_numpy(), np.log1p(table["density"].to_numpy()))
+    """A default fit, then the withheld catches and a map at every vertex."""
+    xy, y, test = _catches()
+    with clock(figures := {}):
+        gp = gk.ExactGP(gk.Matern(gk.Mesh.around(xy))).fit(xy[~test], y[~test])
+        found, _ = gp.predict(xy[test]), gp.predict()
+    return figures | scores(found.mean - y[test], found.total_std)
+
+
+def survey_gpboost() -> dict:
+    """Predictions at the same places."""
+    xy, y, test = _catches()
+    wanted, count = np.vstack([xy[test], gk.Mesh.around(xy).vertices[:, :2]]), test.sum()
+    figures, mean, std = vecchia.fit_and_predict(xy[~test], y[~test], wanted)
+    return figures | scores(mean[:count] - y[test], std[:count])
 
 
 def scattered(count: int) -> dict:
     """Noisy values of a few waves at uniform points, on default settings."""
     random = np.random.default_rng(0)
     xy = random.random((count, 2))
-    return _fitted(
-        xy, np.sin(xy @ random.normal(0, 30, (2, 20))).sum(1) + random.normal(size=count)
-    )
+    y = np.sin(xy @ random.normal(0, 30, (2, 20))).sum(1) + random.normal(size=count)
+    with clock(figures := {}):
+        prediction = gk.ExactGP(gk.Matern(gk.Mesh.around(xy))).fit(xy, y).predict()
+    return figures | {"vertices": len(prediction.mean)}
 
 
 def globe() -> dict:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, stats
 from scipy.sparse import linalg
 
 from tests.shapes import grid_graph
@@ -29,3 +29,15 @@ def in_units(figures: dict) -> Iterator[None]:
 
 def rmse(errors: np.ndarray) -> float:
     return float(np.sqrt(np.mean(errors**2)))
+
+
+def scores(errors: np.ndarray, std: np.ndarray) -> dict:
+    """The RMSE, and the share of 95% intervals that hold the truth."""
+    return {"RMSE": rmse(errors), "covered": float(np.mean(abs(errors) < 1.96 * std))}
+
+
+def crps(errors: np.ndarray, std: np.ndarray) -> float:
+    """The mean continuous ranked probability score of Gaussian predictions."""
+    z = errors / std
+    each = z * (2 * stats.norm.cdf(z) - 1) + 2 * stats.norm.pdf(z) - np.pi**-0.5
+    return float(np.mean(std * each))

@@ -11,24 +11,26 @@ from benchmarks.jobs.measures import in_units, rmse
 from tests.shapes import grid_graph
 
 
-def traffic(nu: float) -> dict:
-    """Maximum likelihood and leave-one-out on PeMS, with the R package MetricGraph's results."""
-    names = "metric_edges", "metric_observations", "metricgraph_fits"
-    edges, speeds, fits = (pd.read_csv(inputs.data_file(f"anchors/pems_{n}.csv")) for n in names)
-    y = speeds["speed"].to_numpy()
+def _pems(name: str) -> pd.DataFrame:
+    return pd.read_csv(inputs.data_file(f"anchors/pems_{name}.csv"))
 
-    def fitted() -> tuple[gk.ExactGP, np.ndarray]:
+
+def traffic(nu: float) -> dict:
+    """Maximum likelihood and leave-one-out on PeMS, timed as a process's first fit."""
+    edges, speeds = _pems("metric_edges"), _pems("metric_observations")
+    y = speeds["speed"].to_numpy()
+    with in_units(figures := {}), clock(figures):
         roads = gk.MetricGraph(edges)
         gp = gk.ExactGP(gk.Matern(roads, nu), priors=None)
-        return gp.fit(roads.at(speeds["edge"], speeds["position"]), y), gp.leave_one_out().mean
+        left_out = gp.fit(roads.at(speeds["edge"], speeds["position"]), y).leave_one_out().mean
+    return figures | {"RMSE": rmse(left_out - y), "log likelihood": gp.log_marginal_likelihood()}
 
-    with in_units(first := {}):
-        fitted()
-    with in_units(figures := {}):
-        gp, left_out = fitted()
-    theirs = fits[fits["alpha"] == nu + 0.5].set_index("term")["value"].to_dict()
-    ours = {"RMSE": rmse(left_out - y), "log likelihood": gp.log_marginal_likelihood()}
-    return figures | ours | {"first units": first["units"], "theirs": theirs}
+
+def traffic_metricgraph(nu: float) -> dict:
+    """The R package's recorded results."""
+    fits = _pems("metricgraph_fits")
+    theirs = fits[fits["alpha"] == nu + 0.5].set_index("term")["value"]
+    return {"RMSE": theirs["rmse"], "log likelihood": theirs["log_likelihood"]}
 
 
 def city(side: int) -> dict:
@@ -43,4 +45,4 @@ def city(side: int) -> dict:
     with clock(figures := {}):
         roads = gk.MetricGraph(edges)
         gk.ExactGP(gk.Matern(roads)).fit(roads.at(seen, fractions), y).predict()
-    return figures | {"streets": ends.shape[1]}
+    return figures

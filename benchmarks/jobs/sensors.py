@@ -1,5 +1,8 @@
 """Sensors over time: fit on default settings, and fill the gaps with standard deviations."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 from scipy import signal, spatial
@@ -7,63 +10,88 @@ from scipy import signal, spatial
 import geokern as gk
 from benchmarks.harness import clock
 from benchmarks.jobs.inputs import cortex, data_file
-from benchmarks.jobs.measures import rmse
+from benchmarks.jobs.measures import rmse, scores
+from benchmarks.peers import vecchia
 
 HOURS = gk.Time("h")
 
 
-def _filled(
-    kernel: gk.Kernel, table: pd.DataFrame, hidden: np.ndarray, sensors: pd.DataFrame | None = None
-) -> tuple:
-    """The figures of a fit without the `hidden` cells, and its errors there."""
-    x, truth = gk.from_wide(table.where(hidden), sensors)
-    with clock(figures := {}):
-        gp = gk.ExactGP(kernel).fit(*gk.from_wide(table.mask(hidden), sensors))
-        prediction = gp.predict(x)
-    errors = prediction.mean - truth
-    linear = (table.mask(hidden).interpolate(limit_direction="both") - table).to_numpy()[hidden]
-    figures |= {
-        "computation": gp.computation,
-        "log likelihood": gp.log_marginal_likelihood(),
-        "RMSE": rmse(errors),
-        "linear": np.sqrt(np.nanmean(linear**2)),
-        "covered": np.mean(abs(errors) < 1.96 * prediction.total_std),
-    }
-    return figures, x.assign(error=errors)
+class Readings(NamedTuple):
+    """A table of times by sensors, the cells to withhold, and the sensors' east and north."""
+
+    table: pd.DataFrame
+    hidden: np.ndarray
+    places: pd.DataFrame | None
 
 
-def _molene(missing: float, hours: int) -> tuple[pd.DataFrame, np.ndarray, pd.DataFrame]:
+def molene(hours: int) -> Readings:
+    """Hourly temperatures at 32 stations, with 30% withheld."""
     table = pd.read_csv(data_file("graphs/molene_temperature.csv"), index_col=0)[:hours]
     table.index = pd.date_range("2014-01-01", periods=len(table), freq="h")
     nodes = pd.read_csv(data_file("graphs/molene_nodes.csv"), index_col=0)
     places = pd.DataFrame({"east": nodes["x"] * np.cos(np.radians(48)), "north": nodes["y"]})
-    return table, np.random.default_rng(0).random(table.shape) < missing, places
+    return Readings(table, np.random.default_rng(0).random(table.shape) < 0.3, places)
 
 
-def molene_ours(missing: float, summed: bool, hours: int = 744) -> dict:
-    """Space × time; if `summed`, on the graph of stations, with their effects and a daily cycle."""
-    table, hidden, places = _molene(missing, hours)
-    if not summed:
-        space = gk.Matern(gk.Euclidean(2), 1.5).on(["east", "north"])
-        return _filled(space * gk.Matern(HOURS, 1.5).on("time"), table, hidden, places)[0]
+def _autoregressed(innovations: np.ndarray, lengthscale: float) -> np.ndarray:
+    """Series along axis 0 with unit variance and about the Matérn covariance with ν = 1.5."""
+    decay = np.exp(-(3**0.5) / lengthscale)
+    series = signal.lfilter([1], [1, -2 * decay, decay**2], innovations, axis=0)[100:]
+    return series / series.std()
+
+
+def network(sensors: int, steps: int) -> Readings:
+    """Sensors in a square with a tenth of their values withheld, from a product plus noise."""
+    random = np.random.default_rng(0)
+    places = pd.DataFrame(random.random((sensors, 2)), columns=["east", "north"])
+    scaled = spatial.distance.cdist(places, places) * 3**0.5 / 0.15
+    root = np.linalg.cholesky((1 + scaled) * np.exp(-scaled))
+    values = _autoregressed(random.standard_normal((steps + 100, sensors)) @ root.T, 8)
+    values += 0.2 * random.standard_normal(values.shape)
+    table = pd.DataFrame(values, pd.date_range("2024-01-01", periods=steps, freq="h"))
+    return Readings(table, random.random(table.shape) < 0.1, places)
+
+
+def _filled(kernel: gk.Kernel, readings: Readings) -> tuple[dict, pd.DataFrame]:
+    """The figures of a fit without the hidden cells, and its errors there."""
+    table, hidden, places = readings
+    x, truth = gk.from_wide(table.where(hidden), places)
+    with clock(figures := {}):
+        gp = gk.ExactGP(kernel).fit(*gk.from_wide(table.mask(hidden), places))
+        prediction = gp.predict(x)
+    errors = prediction.mean - truth
+    figures |= {"computation": gp.computation} | scores(errors, prediction.total_std)
+    return figures, x.assign(error=errors)
+
+
+def product(readings: Callable[[], Readings], nu_in_time: float | None = None) -> dict:
+    space = gk.Matern(gk.Euclidean(2), 1.5).on(["east", "north"])
+    return _filled(space * gk.Matern(HOURS, nu_in_time).on("time"), readings())[0]
+
+
+def molene_sum(hours: int) -> dict:
+    """Space × time on the graph of stations, with their effects and a daily cycle."""
+    table, hidden, _ = molene(hours)
     graph = gk.Graph.load(data_file("graphs/molene_edges.csv"))
     kernel = (
         gk.Matern(graph).on("node") * gk.Matern(HOURS).on("time")
         + gk.White(graph).on("node")
         + gk.Periodic(HOURS, 24).freeze("period").on("time")
     )
-    return _filled(kernel, table.set_axis(table.columns.astype(int), axis=1), hidden)[0]
+    return _filled(
+        kernel, Readings(table.set_axis(table.columns.astype(int), axis=1), hidden, None)
+    )[0]
 
 
-def molene_peer(missing: float, hours: int) -> dict:
-    """BoTorch's `LatentKroneckerGP` with the same product, as its documentation fits it."""
+def botorch(readings: Callable[[], Readings]) -> dict:
+    """The means of `LatentKroneckerGP`, with Matérn 3/2 twice, as its documentation fits it."""
     import gpytorch
     import torch
     from botorch.fit import fit_gpytorch_mll
     from botorch.models.latent_kronecker_gp import LatentKroneckerGP
     from botorch.models.transforms import Normalize
 
-    table, hidden, places = _molene(missing, hours)
+    table, hidden, places = readings()
     x, y = torch.tensor(places.to_numpy()), torch.tensor(table.mask(hidden).to_numpy().T)
     centre, scale = y.nanmean(), y[~y.isnan()].std()
     times = torch.linspace(0, 1, len(table), dtype=torch.float64)[:, None]
@@ -86,8 +114,19 @@ def molene_peer(missing: float, hours: int) -> dict:
     return figures | {"RMSE": rmse(errors)}
 
 
-def air_quality(scales: int, own: int) -> dict:
-    """AQI-36 by so many exponential products of space and time, and series of each station's `own`.
+def gpboost(readings: Callable[[], Readings]) -> dict:
+    """Another model: one Matérn 3/2 with a range in time and a range in space."""
+    table, hidden, places = readings()
+    hour, sensor = np.indices(table.shape)
+    x, y = np.dstack([hour, places.to_numpy()[sensor]]), table.to_numpy()
+    figures, mean, std = vecchia.fit_and_predict(
+        x[~hidden], y[~hidden], x[hidden], cov_function="matern_space_time"
+    )
+    return figures | scores(mean - y[hidden], std)
+
+
+def air_quality() -> dict:
+    """AQI-36 by two exponential products of space and time, and a series for each station.
 
     The mean absolute error is that of the withheld values in March, June, September and December.
     """
@@ -95,70 +134,23 @@ def air_quality(scales: int, own: int) -> dict:
     hidden = pd.read_csv(data_file("anchors/aqi36_withheld.csv")).to_numpy(bool)
     nodes = pd.read_csv(data_file("anchors/aqi36_nodes.csv"), index_col=0)
     places = pd.DataFrame({"east": nodes["lon"] * np.cos(np.radians(40)), "north": nodes["lat"]})
-    spaces = [gk.Matern(gk.Euclidean(2), 0.5).on(["east", "north"]) for _ in range(scales)]
-    spaces += [gk.White().on("node") for _ in range(own)]
+    spaces = [gk.Matern(gk.Euclidean(2), 0.5).on(["east", "north"]) for _ in range(2)]
+    spaces.append(gk.White().on("node"))
     kernel = sum(space * gk.Matern(HOURS, 0.5).on("time") for space in spaces)
-    figures, cells = _filled(kernel, table, hidden, places)
+    figures, cells = _filled(kernel, Readings(table, hidden, places))
     return figures | {"MAE": cells["error"][cells["time"].dt.month % 3 == 0].abs().mean()}
 
 
-def _autoregressed(innovations: np.ndarray, lengthscale: float) -> np.ndarray:
-    """Series along axis 0 with unit variance and about the Matérn covariance with ν = 1.5."""
-    decay = np.exp(-(3**0.5) / lengthscale)
-    series = signal.lfilter([1], [1, -2 * decay, decay**2], innovations, axis=0)[100:]
-    return series / series.std()
-
-
-def network(sensors: int, steps: int) -> dict:
-    """Sensors in a square with a tenth of their values missing, from a product plus noise."""
-    random = np.random.default_rng(0)
-    places = pd.DataFrame(random.random((sensors, 2)), columns=["east", "north"])
-    scaled = spatial.distance.cdist(places, places) * 3**0.5 / 0.15
-    root = np.linalg.cholesky((1 + scaled) * np.exp(-scaled))
-    values = _autoregressed(random.standard_normal((steps + 100, sensors)) @ root.T, 8)
-    values += 0.2 * random.standard_normal(values.shape)
-    table = pd.DataFrame(values, pd.date_range("2024-01-01", periods=steps, freq="h"))
-    kernel = gk.Matern(gk.Euclidean(2), 1.5).on(["east", "north"]) * gk.Matern(HOURS).on("time")
-    return _filled(kernel, table, random.random(table.shape) < 0.1, places)[0]
-
-
-def _changing_cortex(frames: int) -> tuple[gk.Mesh, np.ndarray, gk.Kernel, pd.DatetimeIndex]:
-    """A field `(frames, vertices)` on fsaverage5, with a kernel to fit to it and its times."""
-    mesh = gk.Mesh.load(cortex("fsaverage5", 0)[0])
+def cortex_in_time(count: int, frames: int) -> dict:
+    """Scattered observations of a field on fsaverage5 that changes, and then its middle frame."""
+    mesh, random = gk.Mesh.load(cortex("fsaverage5", 0)[0]), np.random.default_rng(0)
     values = _autoregressed(gk.Matern(mesh, 1, 20).sample(frames + 100, 0)().detach().numpy(), 8)
     kernel = gk.Matern(mesh, 1).on("vertex") * gk.Matern(HOURS).on("time")
-    return mesh, values, kernel, pd.date_range("2024-01-01", periods=frames, freq="h")
-
-
-def _frame(gp: gk.ExactGP, values: np.ndarray, times: pd.DatetimeIndex) -> dict:
-    """The scores of a prediction at every vertex, at the middle time."""
-    middle = len(times) // 2
-    prediction = gp.predict({"vertex": np.arange(values.shape[1]), "time": times[middle]})
-    errors = prediction.mean - values[middle]
-    covered = np.mean(abs(errors) < 1.96 * prediction.std)
-    return {"computation": gp.computation, "RMSE": rmse(errors), "covered": covered}
-
-
-def cortex_in_time(count: int, frames: int = 40) -> dict:
-    """Scattered observations of a field on fsaverage5 that changes, and then one whole frame."""
-    mesh, values, kernel, times = _changing_cortex(frames)
-    random = np.random.default_rng(0)
+    times = pd.date_range("2024-01-01", periods=frames, freq="h")
     frame, vertex = np.divmod(random.permutation(values.size)[:count], len(mesh))
     y = values[frame, vertex] + 0.2 * random.standard_normal(count)
     with clock(figures := {}):
         gp = gk.ExactGP(kernel).fit({"vertex": vertex, "time": times[frame]}, y)
-        scores = _frame(gp, values, times)
-    return figures | scores
-
-
-def whole_grid(sensors: int, frames: int = 40) -> dict:
-    """The fit to some vertices of fsaverage5 at every time, and the seconds of one whole frame."""
-    mesh, values, kernel, times = _changing_cortex(frames)
-    random = np.random.default_rng(0)
-    seen = random.permutation(len(mesh))[:sensors]
-    y = values[:, seen] + 0.2 * random.standard_normal((frames, sensors))
-    with clock(fit := {}):
-        gp = gk.ExactGP(kernel).fit(pd.DataFrame(y, times, seen))
-    with clock(figures := {}):
-        scores = _frame(gp, values, times)
-    return figures | scores | {"fit": fit["seconds"]}
+        found = gp.predict({"vertex": np.arange(len(mesh)), "time": times[frames // 2]})
+    figures |= {"computation": gp.computation}
+    return figures | scores(found.mean - values[frames // 2], found.std)

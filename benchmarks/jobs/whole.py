@@ -7,17 +7,15 @@ from scipy.sparse import csgraph, linalg
 import geokern as gk
 from benchmarks.harness import clock
 from benchmarks.jobs import inputs
+from benchmarks.jobs.measures import scores
+from benchmarks.peers import geometric, vecchia
 
 LENGTHSCALES = {"grid": 20.0, "minnesota": 8.0, "musae_facebook": 3.0}
 NOISE = 0.1
 
 
 def _scores(mean: np.ndarray, total_std: np.ndarray, truth: np.ndarray, rows: np.ndarray) -> dict:
-    errors = (mean - truth)[rows]
-    return {
-        "RMSE": np.sqrt(np.mean(errors**2)),
-        "covered": np.mean(abs(errors) < 1.96 * total_std[rows]),
-    }
+    return scores((mean - truth)[rows], total_std[rows])
 
 
 def cortex_ours(name: str, count: int, nus: tuple[float | None, ...]) -> dict:
@@ -32,58 +30,20 @@ def cortex_ours(name: str, count: int, nus: tuple[float | None, ...]) -> dict:
     return figures | _scores(prediction.mean, prediction.total_std, thickness, unseen)
 
 
-def cortex_peer(name: str, count: int) -> dict:
-    from geometric_kernels.spaces import Mesh
-
+def cortex_geometric(name: str, count: int) -> dict:
     path, thickness, seen, unseen = inputs.cortex(name, count)
     mesh = gk.Mesh.load(path)
-    space = Mesh(mesh.vertices.copy(), mesh.faces.copy())
-    return stock_regression(
-        space, thickness, seen, unseen, float(np.ptp(mesh.vertices, axis=0).mean()) / 10
-    )
+    start = geometric.first_lengthscale(mesh)
+    figures, *found = geometric.regression(mesh, seen, thickness[seen], start)
+    return figures | _scores(*found, thickness, unseen)
 
 
-def stock_regression(
-    space: object, y: np.ndarray, seen: np.ndarray, unseen: np.ndarray, lengthscale: float
-) -> dict:
-    """1,000 modes and ν = 1.5 in a stock `ExactGP`: 100 Adam steps, then predictions in chunks."""
-    import geometric_kernels.torch  # noqa: F401 (registers the back end)
-    import gpytorch
-    import torch
-    from geometric_kernels.frontends.gpytorch import GPyTorchGeometricKernel
-    from geometric_kernels.kernels import MaternGeometricKernel
-
-    class Model(gpytorch.models.ExactGP):
-        def __init__(self, x, y, kernel):
-            super().__init__(x, y, gpytorch.likelihoods.GaussianLikelihood())
-            self.mean_module = gpytorch.means.ConstantMean()
-            self.covar_module = gpytorch.kernels.ScaleKernel(kernel)
-
-        def forward(self, x):
-            return gpytorch.distributions.MultivariateNormal(
-                self.mean_module(x), self.covar_module(x)
-            )
-
-    centre, scale = y[seen].mean(), y[seen].std()
-    x, targets = torch.tensor(seen)[:, None], torch.tensor((y[seen] - centre) / scale)
-    with clock(figures := {}):
-        kernel = GPyTorchGeometricKernel(MaternGeometricKernel(space, num=1000), lengthscale, 1.5)
-        model = Model(x, targets, kernel).double()
-        objective = gpytorch.mlls.ExactMarginalLogLikelihood(model.likelihood, model)
-        optimiser = torch.optim.Adam(model.parameters(), lr=0.1)
-        for _ in range(100):
-            optimiser.zero_grad()
-            (-objective(model(x), targets)).backward()
-            optimiser.step()
-        model.eval()
-        with torch.no_grad():
-            chunks = (
-                model.likelihood(model(rows)) for rows in torch.arange(len(y))[:, None].split(2000)
-            )
-            mean, deviation = torch.cat(
-                [torch.stack([c.mean, c.stddev]) for c in chunks], dim=1
-            ).numpy()
-    return figures | _scores(centre + scale * mean, scale * deviation, y, unseen)
+def cortex_gpboost(name: str, count: int) -> dict:
+    """Another model: its distances are straight lines through the folds."""
+    path, thickness, seen, unseen = inputs.cortex(name, count)
+    xyz = gk.Mesh.load(path).vertices.copy()
+    figures, *found = vecchia.fit_and_predict(xyz[seen], thickness[seen], xyz)
+    return figures | _scores(*found, thickness, unseen)
 
 
 def _noisy_path(
@@ -115,14 +75,12 @@ def graph_ours(name: str, count: int) -> dict:
     with clock(figures := {}):
         gp = gk.ExactGP(gk.Matern(gk.Graph(adjacency))).fit(seen, y[seen])
         prediction = gp.predict()
-    figures |= {"computation": gp.computation, "lengthscale": gp.kernel.lengthscale}
+    figures |= {"computation": gp.computation}
     return figures | _scores(prediction.mean, prediction.total_std, y, unseen)
 
 
-def graph_peer(name: str, count: int) -> dict:
-    from geometric_kernels.spaces import Graph
-
+def graph_geometric(name: str, count: int, modes: int = geometric.MODES) -> dict:
+    """Its fit starts from the true lengthscale."""
     adjacency, y, seen, unseen = _noisy_path(name, count)
-    return stock_regression(
-        Graph(sparse.csr_matrix(adjacency)), y, seen, unseen, LENGTHSCALES[name]
-    )
+    figures, *found = geometric.regression(adjacency, seen, y[seen], LENGTHSCALES[name], modes)
+    return figures | _scores(*found, y, unseen)

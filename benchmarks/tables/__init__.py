@@ -1,38 +1,25 @@
 """The tables of the documentation. Each takes whether to run the peers, and returns Markdown."""
 
 from collections.abc import Callable
+from functools import partial
 
-from benchmarks.tables import (
-    accuracy,
-    approximate,
-    choice,
-    counts,
-    domains,
-    eigenpairs,
-    flows,
-    ordering,
-    regression,
-    sensors,
-)
+from benchmarks.tables import accuracy, choice, domains, flows, large, ordering, small
+from benchmarks.tables.comparison import compare
+from benchmarks.tables.timed import ROWS
 
 TABLES: dict[str, Callable[[bool], str]] = {
+    name: partial(compare, rows) for name, rows in ROWS.items()
+} | {
     own.__name__: own
     for own in (
-        eigenpairs.eigenpairs,
-        regression.cortex,
-        regression.small,
-        regression.graphs,
-        regression.euclidean,
-        approximate.approximate,
-        ordering.ordering,
+        large.large,
+        domains.domain_checks,
+        flows.flow_checks,
         accuracy.honesty,
         accuracy.optimum,
-        counts.counts,
-        counts.classes,
-        sensors.sensors,
         choice.choice,
-        domains.domains,
-        flows.flows,
+        small.small,
+        ordering.ordering,
         accuracy.sweep,
     )
 }

@@ -1,7 +1,8 @@
 """The tables of coverage, the optimum and the tolerance."""
 
 from benchmarks import jobs
-from benchmarks.harness import measure, table
+from benchmarks.harness import measure
+from benchmarks.tables.cells import table
 
 
 def honesty(_: bool) -> str:

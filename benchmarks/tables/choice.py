@@ -1,7 +1,8 @@
 """The table of the choice of solver, beside every method that can be forced."""
 
-from benchmarks.harness import measure, seconds, table
+from benchmarks.harness import measure
 from benchmarks.jobs.choice import Case, simulated, solved
+from benchmarks.tables.cells import seconds, table
 from geokern.linalg.blocks import SMALL_SPACE
 from geokern.solvers.choose import METHODS
 

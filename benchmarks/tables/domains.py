@@ -1,37 +1,16 @@
-"""The table of maps, roads, anisotropy and barriers."""
-
-from importlib.util import find_spec
+"""The checks of maps, roads, anisotropy and barriers, which are not timed."""
 
 import numpy as np
 
 from benchmarks import jobs
-from benchmarks.harness import measure, ratio, seconds
-from benchmarks.tables.cells import findings, listed
+from benchmarks.harness import measure
+from benchmarks.tables.cells import accuracy, findings
 
-_GPGP_UNITS, _METRIC_GRAPH_UNITS = 935, 115  # measured separately; the last at ν = 1.5
 _SCARS = 12  # seeds
 
 
-def domains(peers: bool) -> str:
-    return findings(_satellite(peers) | _maps() | _roads() | _stretched() | _scar())
-
-
-def _cost(own: dict) -> str:
-    return f"{seconds(own)}, {own['GB']:.1f} GB"
-
-
-def _satellite(peers: bool) -> dict[str, str]:
-    scores = "RMSE {RMSE:.3f}, CRPS {CRPS:.3f}, {covered:.1%} covered; {units:.0f} units, "
-    ours, theirs = measure(jobs.maps.satellite), "not run"
-    if peers and find_spec("gpboost"):
-        peer = measure(jobs.maps.satellite_gpboost)
-        theirs = f"{scores.format(**peer)}{_cost(peer)}; {ratio(peer, ours)} our time"
-        theirs += f", {ratio(peer, ours, 'units')} our units"
-    faster = ratio({"units": _GPGP_UNITS}, ours, "units")
-    return {
-        "satellite temperatures": f"{scores.format(**ours)}{_cost(ours)}; {faster} GpGp's speed",
-        "the same by GPBoost": theirs,
-    }
+def domain_checks(_: bool) -> str:
+    return findings(_maps() | _roads() | _stretched() | _scar())
 
 
 def _maps() -> dict[str, str]:
@@ -41,38 +20,27 @@ def _maps() -> dict[str, str]:
         errors = (f"{where} {mean:.3f}, {std:.1%}" for where, (mean, std) in own["errors"].items())
         title = f"2,000 {name} points: error of the mean, and of the standard deviation"
         rows[title] = f"{'; '.join(errors)}; {own['vertices']:,} vertices"
-    fits = {
-        "2,143 trawl catches": measure(jobs.maps.survey),
-        "a million scattered points": measure(jobs.maps.scattered, 10**6),
-    }
-    rows |= {title: f"{_cost(own)}, {own['vertices']:,} vertices" for title, own in fits.items()}
     error = measure(jobs.maps.globe)["error"]
     return rows | {"the globe against its Legendre series": f"kernel within {error:.4f}"}
 
 
 def _roads() -> dict[str, str]:
-    rows = {}
-    for nu in (0.5, 1.5):
-        own = measure(jobs.roads.traffic, nu)
-        rows[f"PeMS at ν = {nu}, with MetricGraph's in brackets"] = (
-            "leave-one-out RMSE {RMSE:.3f} ({theirs[rmse]:.3f}), log likelihood "
-            "{log likelihood:.2f} ({theirs[log_likelihood]:.2f}); {units:.1f} units"
-        ).format(**own) + (
-            f", {ratio({'units': _METRIC_GRAPH_UNITS}, own, 'units')} its speed" * (nu == 1.5)
-            + f"; {own['first units']:.1f} as a process's first fit"
-        )
-    city = measure(jobs.roads.city, 225)
-    return rows | {f"a city of {city['streets']:,} streets": _cost(city)}
+    ours, theirs = measure(jobs.roads.traffic, 0.5), jobs.roads.traffic_metricgraph(0.5)
+    return {"PeMS at ν = 0.5, with MetricGraph's in brackets": accuracy(ours, theirs)}
+
+
+def _listed(runs: list[dict], key: str, style: str = ".2f") -> str:
+    return ", ".join(format(own[key], style) for own in runs)
 
 
 def _stretched() -> dict[str, str]:
     job = jobs.anisotropy
     planes, fibres = ([measure(own, seed) for seed in range(3)] for own in (job.plane, job.fibres))
     return {
-        "a plane stretched 3 times at 30°": f"ratio {listed(planes, 'ratio')}; angle "
-        f"{listed(planes, 'angle', '.1f')}; kernel within {planes[0]['kernel error']:.3f}",
-        "RMSE with fibres, ms": f"{listed(fibres, 'fibres')} with `anisotropy`; "
-        f"{listed(fibres, 'plain')} without",
+        "a plane stretched 3 times at 30°": f"ratio {_listed(planes, 'ratio')}; angle "
+        f"{_listed(planes, 'angle', '.1f')}; kernel within {planes[0]['kernel error']:.3f}",
+        "RMSE with fibres, ms": f"{_listed(fibres, 'fibres')} with `anisotropy`; "
+        f"{_listed(fibres, 'plain')} without",
     }
 
 

@@ -1,7 +1,8 @@
 """The table of the sparse factor without METIS."""
 
 from benchmarks import jobs
-from benchmarks.harness import measure, seconds, table
+from benchmarks.harness import measure
+from benchmarks.tables.cells import seconds, table
 
 
 def ordering(_: bool) -> str:

@@ -1,0 +1,1 @@
+"""The peers' models that several jobs share. Each is timed from its arrays to its predictions."""
