@@ -1,5 +1,7 @@
 """Variational layers: functions that share a kernel and Gaussian values at inducing points."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -13,6 +15,21 @@ from geokern.triangular import whitened
 
 HIDDEN_DRAWS = 8
 """Of each hidden value in a step, in mirrored pairs."""
+
+
+class _QuadraticForms(torch.autograd.Function):
+    """`fᵀ A f` `(n, c)` for each row `f` and each symmetric `A`; the gradient reuses `A f`."""
+
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, matrices: Tensor) -> Tensor:
+        ctx.save_for_backward(rows, products := rows @ matrices)
+        return torch.linalg.vecdot(products, rows).T
+
+    @staticmethod
+    def backward(ctx: Any, outer: Tensor) -> tuple[Tensor, Tensor | None]:
+        (rows, products), weights = ctx.saved_tensors, outer.T[..., None]
+        by_matrices = rows.T @ (weights * rows) if ctx.needs_input_grad[1] else None
+        return (2 * weights * products).sum_to_size(rows.shape), by_matrices
 
 
 class Layer:
@@ -31,18 +48,24 @@ class Layer:
         self.kernel, self.inducing = start.kernel, start.inducing
         self.hyperparameters = start.hyperparameters
 
-    def marginals(self, points: Tensor, design: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The features `(n, m + p)`, the means `(n, c)`, and the variances for each root.
+    def marginals(
+        self, points: Tensor, design: Tensor, features: Tensor | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The `features` `(n, m + p)`, the means `(n, c)`, and the variances for each root.
 
         The variances are those given the coefficients.
         """
         kernel, inducing, count = self.kernel, self.inducing(), len(self.inducing)
-        own = whitened(factor(kernel, inducing), kernel.gram(points, inducing))
+        if features is None:
+            own = whitened(factor(kernel, inducing), kernel.gram(points, inducing))
+            features = torch.cat([own.detach(), design], dim=1)
+        else:
+            own = features[:, :count]
         root = self.root[:, :count, :count].triu()
-        change = ((own @ (root @ root.mT - torch.eye(count).to(root))) * own).sum(dim=2).T
+        change = _QuadraticForms.apply(own, root @ root.mT - torch.eye(count).to(root))
         variance = kernel.paired(points, points)[:, None] + change
-        features = torch.cat([own, design], dim=1)
-        return features, features @ self.mean, variance.clamp(min=jitter(kernel, inducing))
+        mean = own @ self.mean[:count] + design @ self.mean[count:]
+        return features, mean, variance.clamp(min=jitter(kernel, inducing))
 
     def divergence(self) -> Tensor:
         """`KL(q ‖ p)` of the inducing values, given the coefficients."""

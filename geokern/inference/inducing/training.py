@@ -28,6 +28,7 @@ _SLOWDOWNS = 1.0, 0.3, 0.1
 _BATCH_RATE = 0.3  # of a natural gradient step on a minibatch
 _HALVINGS = 30
 _CHUNK_ENTRIES = 2**21
+_KEPT_ENTRIES = 2**24
 _ADAM: dict[str, Any] = {"beta1": 0.8, "beta2": 0.95, "eps": 1e-8, "weight_decay": 0.0}
 _ADAM |= {"amsgrad": False, "maximize": True, "fused": True}
 _NODES = 128  # at most, of a likelihood's quadrature
@@ -82,6 +83,7 @@ class Training:
         self.layers: list[Layer] = [*hidden, last]
         self.data, self.family, self.strata = problem.data, problem.family, problem.strata
         self.steps: list[dict[str, float]] = []
+        self._features: dict[int, Tensor] = {}  # of each chunk, while only the last layer moves
         self._integrates = False  # over the coefficients, which are otherwise at their means
         self._is_conjugate = isinstance(self.family, Gaussian)
         self._full_rate, self._last_rate = 1.0 if self._is_conjugate else 0.7, 1.0
@@ -114,7 +116,9 @@ class Training:
             total -= own.diagonal(0, 1, 2).square().log().sum()
         return float(total) / 2, self._prior * offsets
 
-    def _expected(self, batch: Batch, random: np.random.Generator) -> tuple[Tensor, ...]:
+    def _expected(
+        self, batch: Batch, random: np.random.Generator, features: Tensor | None
+    ) -> tuple[Tensor, ...]:
         """The expected log likelihood, with the last layer's features, means and variances."""
         data = self.data[batch.rows]
         points = data.points[None]
@@ -129,14 +133,14 @@ class Training:
                 points.new_tensor(batch.weights)[:, None],
             )
         )
-        features, mean, variance = self.last.marginals(points.flatten(end_dim=1), design)
+        features, mean, variance = self.last.marginals(points.flatten(end_dim=1), design, features)
         if self._integrates:
             spread = features @ self.last.root[..., len(self.last.inducing) :]
             variance = variance + spread.square().sum(dim=2).T
         with torch.enable_grad():
             std = variance.requires_grad_().sqrt()
             terms = self.family.expected_log_density(values, sizes, mean.requires_grad_(), std)
-            return (weights * terms).sum() / len(points), features.detach(), mean, variance
+            return (weights * terms).sum() / len(points), features, mean, variance
 
     def _evaluate(self, batch: Batch, seed: int, wanted: list[Tensor], natural: bool) -> Estimate:
         """Sum a chunk at a time. For features `F`, the precision is the prior's plus `FᵀWF`, where
@@ -150,11 +154,14 @@ class Training:
         precision = prior.diag().repeat(len(last.root), 1, 1)
         for number, chunk in enumerate(batch.chunks(max(_CHUNK_ENTRIES // cost, 1024))):
             with torch.set_grad_enabled(bool(wanted)):
-                part, features, *moments = self._expected(chunk, random)
+                known = None if wanted else self._features.get(number)
+                part, features, *moments = self._expected(chunk, random, known)
                 divergence = 0 if number else sum(layer.divergence() for layer in self.layers)
             with torch.enable_grad():
                 part = part - divergence
             total += part.item()
+            if (number + 1) * features.numel() <= _KEPT_ENTRIES:
+                self._features[number] = features
             if not (wanted or natural):
                 continue
             score, by_variance, *own = torch.autograd.grad(
@@ -197,9 +204,14 @@ class Training:
             "the scale of the data, or leave them as None"
         )
 
+    def _new_seed(self) -> int:
+        """For the evaluations of one batch, between which only the last layer may move."""
+        self._features = {}
+        return int(self.problem.random.integers(2**62))
+
     def _step(self, batch: Batch, wanted: list[Tensor], pace: float) -> Estimate:
         """Update the last layer, and return the bound with its gradients in `wanted`."""
-        seed = int(self.problem.random.integers(2**62))
+        seed = self._new_seed()
         if len(batch.rows) == len(self.data) and not self.hidden:
             known = self._evaluate(batch, seed, [], natural=True)
             return self._improve(batch, seed, known, self._full_rate, wanted, natural=False)
@@ -255,7 +267,7 @@ class Training:
 
     def _settle(self, batch: Batch, gain: float) -> float:
         """Step the last layer alone, until a step gains less than `gain`."""
-        seed, self._last_rate = int(self.problem.random.integers(2**62)), 1.0
+        seed, self._last_rate = self._new_seed(), 1.0
         known, goes_on = self._evaluate(batch, seed, [], natural=True), not self._is_conjugate
         for _ in progress("settling", range(_MOST_SETTLING_STEPS)):
             before, known = known, self._improve(batch, seed, known, self._full_rate, [], goes_on)
