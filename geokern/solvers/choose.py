@@ -22,8 +22,8 @@ _NEEDS = {
     "filter": "a spectral kernel without modes=, anisotropy or scale on a mesh, graph or cloud",
     "kronecker": "a product kernel, or products of space and time whose spatial matrices commute, "
     "with equal noise and at most one observation per cell of a grid",
-    "state-space": "a Periodic kernel, or a Matérn kernel with nu 0.5, 1.5, 2.5 or 3.5, on gk.Time "
-    "or gk.Euclidean(1), in any sums and products",
+    "state-space": "a Periodic or White kernel, or a Matérn kernel with nu 0.5, 1.5, 2.5 or 3.5, "
+    "on gk.Time or gk.Euclidean(1), in any sums and products",
     "iterative": "spectral kernels without modes= on one mesh, graph or point cloud, or their "
     "products with kernels that read up to 1,000 distinct points, and enough noise to converge",
     "dense": "a kernel",

@@ -149,6 +149,8 @@ def sensors(method, missing):
         return Case(method, kernel + own, x, total, count, False, matrix, unseen=3)
     daily = gk.Periodic(LINE, 6, 1.5, 0.7).on(1) * gk.Matern(LINE, 0.5, 30).on(1)
     total += 0.7 * np.exp(-2 * np.sin(np.pi * lags / 6) ** 2 / 1.5**2 - lags / 30)
+    total += 0.2 * (lags == 0)
+    daily += gk.White(LINE, 0.2).on(1)
     return Case(method, kernel + daily + own, x, total, count, missing == 0.3, matrix, unseen=3)
 
 

@@ -13,7 +13,8 @@ from torch import Tensor
 from geokern.kernels.base import Kernel
 from geokern.kernels.elementary import Periodic
 from geokern.kernels.matern import Matern
-from geokern.spaces import Time
+from geokern.kernels.white import White
+from geokern.spaces import Euclidean, Time
 
 _SMOOTHNESSES = 0.5, 1.5, 2.5, 3.5
 _TAIL = 1e-12  # of a periodic kernel's variance, in the harmonics that are left out
@@ -59,6 +60,8 @@ class StateSpace:
 
 
 def has_state_space(kernel: Kernel) -> bool:
+    if isinstance(kernel, White):
+        return isinstance(kernel.space, Euclidean) and kernel.width == 1
     if not isinstance(kernel, Matern | Periodic) or kernel.width != 1 or not kernel.movable:
         return False
     return isinstance(kernel, Periodic) or (kernel.decays_smoothly and kernel.nu in _SMOOTHNESSES)
@@ -71,8 +74,12 @@ def time_unit(kernel: Kernel) -> float:
 
 def state_space(kernel: Kernel) -> StateSpace:
     """That of a kernel which `has_state_space`, at its present hyperparameters."""
-    assert isinstance(kernel, Matern | Periodic)
+    assert isinstance(kernel, Matern | Periodic | White)
     own = {name: kernel.raw(name).cpu().exp().reshape(()) for name in kernel.names}
+    if isinstance(kernel, White):  # it forgets everything between one time and the next
+        return StateSpace(
+            np.ones(1), own["variance"][None], lambda lags: (lags == 0).to(lags)[:, None, None]
+        )
     if isinstance(kernel, Periodic):
         return _periodic(own["variance"], own["lengthscale"], own["period"] * time_unit(kernel))
     return _matern(kernel.nu, own["variance"], own["lengthscale"] * time_unit(kernel))
