@@ -75,10 +75,13 @@ class GaussianMarginal(Marginal):
         return [*own, *self.logs.values()] if own and self.logs and not self._is_detached else []
 
     def detach_noise(self, parameters: Parameters, freedom: float) -> bool:
-        """Exact values that follow from others would shrink the variance, to lower the floor."""
+        """Exact values that follow from others would shrink the variance, to lower the floor.
+
+        That takes a kernel of finite rank, as with several points in one triangle.
+        """
         is_low = parameters.position() < parameters.low + 1e-3
-        is_flow = any(leaf.part for leaf in self.kernel.leaves())
-        if not (is_flow and self.scales() and is_low[-1] and freedom < 0.9 * self.count):
+        is_finite = all(leaf.rank for leaf in self.kernel.leaves() if leaf.movable)
+        if not (is_finite and self.scales() and is_low[-1] and freedom < 0.9 * self.count):
             return False
         self._is_detached = True
         return True

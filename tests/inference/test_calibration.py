@@ -143,6 +143,16 @@ def test_exact_values_are_interpolated():
     assert abs(found.mean - SMOOTH[SEEN]).max() < 0.01 * SMOOTH.std()
 
 
+def test_exact_values_that_share_triangles_keep_the_variance():
+    mesh = gk.Mesh.from_polygon(np.array([[0, 0], [1, 0], [1, 1], [0, 1.0]]), edge=0.08)
+    path, x = gk.Matern(mesh, 1, 0.3).sample(1, 0), 0.4 * np.random.default_rng(0).random((300, 2))
+    signal, y = (path(at)[0].detach().numpy() for at in (np.arange(len(mesh)), x))
+    gp = gk.ExactGP(gk.Matern(mesh, 1)).fit(x, y)
+    found = gp.predict()
+    assert 0.4 < gp.kernel.variance < 2.5
+    assert np.mean(abs(found.mean - signal) < 2 * found.total_std) > 0.9
+
+
 def test_few_or_equal_values_leave_wide_intervals():
     kernel = gk.Matern(gk.Graph(nx.path_graph(100)))
     assert gk.ExactGP(kernel).fit([5] * 5, [1, 2, 3, 4, 5]).predict().std.min() > 0.63
