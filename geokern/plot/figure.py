@@ -72,7 +72,8 @@ class Figure(go.Figure):
         if height := theme.pop("height", None):
             # The height follows the width, since too tall a panel cuts a shape at its sides.
             most = "97vh" if whole else f"{height}px"
-            fitted = f"min({most}, {100 * height / WIDTH:.0f}cqw)"
+            margins = sum(figure["layout"].get("margin", {}).get(side, 0) for side in "tb")
+            fitted = f"min({most}, {margins}px + {100 * (height - margins) / WIDTH:.1f}cqw)"
             defaults["default_height"] = f"max({0.7 * height:.0f}px, {fitted})"
         name, arrays = _take_long_arrays(figure)
         page = pio.to_html(figure, post_script=_with_camera(post_script), **defaults | options)

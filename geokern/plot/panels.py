@@ -12,6 +12,7 @@ Trace = dict[str, Any]
 
 _MOST_SCENES = 16  # browsers allow a page this many WebGL contexts
 _TOOLS, _HEADING, _BAR, _TICKS, _SIDE = 24, 34, 42, 24, 16  # pixels
+_STRIP, _CLEAR = 150, 14  # pixels: a full-width panel, and between a colour bar and a heading
 _AXIS = {
     "gridcolor": "#eceff2",
     "linecolor": "#aab3bc",
@@ -79,14 +80,22 @@ def grid(count: int, shape: float) -> tuple[int, int]:
     return columns, round(max(size(columns), 130))
 
 
-def arrange(panels: Sequence[Panel], title: Any = None, columns: int | None = None) -> Figure:
-    """A figure with the panels in rows, under users' `title`."""
-    data, layout = compose(panels, title, columns)
+def arrange(
+    panels: Sequence[Panel],
+    title: Any = None,
+    columns: int | None = None,
+    below: Panel | None = None,
+) -> Figure:
+    """A figure with the panels in rows, under users' `title`, and one of full width `below`."""
+    data, layout = compose(panels, title, columns, below)
     return Figure(data=data, layout=layout)
 
 
 def compose(
-    panels: Sequence[Panel], title: Any = None, columns: int | None = None
+    panels: Sequence[Panel],
+    title: Any = None,
+    columns: int | None = None,
+    below: Panel | None = None,
 ) -> tuple[list[Trace], dict[str, Any]]:
     """The traces and the layout of `arrange`."""
     if (scenes := sum("scene" in panel.view for panel in panels)) > _MOST_SCENES:
@@ -97,9 +106,11 @@ def compose(
     scales = list(dict.fromkeys(panel.scale for panel in panels))
     one_bar = len(scales) == 1
     page = _Page(panels, columns, bars=not one_bar)
+    if below is not None:
+        page.add_strip()
     layout: dict[str, Any] = {"annotations": []}
     data: list[Trace] = []
-    for index, panel in enumerate(panels):
+    for index, panel in enumerate([*panels, *filter(None, [below])]):
         x, y = page.domain(index)
         place = _place(layout, panel, x, y)
         color_axis = _numbered("coloraxis", 0 if one_bar else index)
@@ -135,10 +146,17 @@ class _Page:
         self.gap = 0.01 + 0.032 * lines
         self.zoom = min(self.cell / panels[-1].shape ** 0.5 / 560, 1) ** 0.8
         self.foot = self.ticks + _BAR * bars
-        self.step = self.cell + self.foot + _HEADING
+        self.step = self.cell + self.foot + _HEADING + _CLEAR * bars
         self.height = (math.ceil(self.count / self.columns) - 1) * self.step + self.cell
 
+    def add_strip(self) -> None:
+        """Make room at the bottom for a further panel, of full width and with ticks."""
+        self.height += self.foot + _HEADING + _STRIP
+        self.foot = 2 * _TICKS
+
     def domain(self, index: int) -> tuple[list[float], list[float]]:
+        if index == self.count:
+            return [0.03, 1], [0, _STRIP / self.height]
         row, column = divmod(index, self.columns)
         step = (1 + self.gap) / self.columns
         empty = max((row + 1) * self.columns - self.count, 0)
@@ -147,7 +165,8 @@ class _Page:
 
     def bar(self, x: list[float], y: list[float]) -> dict[str, Any]:
         below = y[0] - self.ticks / self.height
-        where = {"x": sum(x) / 2, "y": below, "len": 0.8 * (x[1] - x[0]), "yanchor": "top"}
+        where = {"x": sum(x) / 2, "y": below, "yanchor": "top"}
+        where["len"] = min(0.8 * (x[1] - x[0]), 0.4)
         ticks = {"nticks": 4 if self.columns > 3 else 6, "tickfont": {"size": 11}}
         return _SIDE_BAR | where | ticks | {"orientation": "h", "thickness": 9, "ypad": 4}
 

@@ -30,6 +30,7 @@ def posterior(
     truth: Any = None,
     *,
     at: Mapping[Any, Any] | None = None,
+    series: Mapping[Any, Any] | None = None,
     covariates: Any = None,
     prediction: Prediction | None = None,
     name: str | None = None,
@@ -51,6 +52,8 @@ def posterior(
         truth: The true values, as `field` takes them, to be shown along with the error.
         at: For a kernel on several spaces, such as a graph and time, the values of the columns that
             are not drawn. By default, those with the most observations.
+        series: For a kernel on a space and time, a place such as `{"node": 3}`, whose course is
+            drawn below the maps. `bounds` are then its first and last time.
         covariates: A row for each vertex or node, unless the model was fitted with those. Between
             them and in Euclidean space, a function of the points. A single value is held fixed.
         prediction: The result of `gp.predict()`, if that is at hand.
@@ -64,6 +67,10 @@ def posterior(
             mesh, its file, or an array `(n, 3)`.
         through: The position at which a solid is sliced; by default its centre.
     """
+    word = "value" if name is None else plain(name)
+    below = None
+    if series is not None:
+        below, bounds = _series(fitted(gp), series, bounds, covariates, word, signal), None
     shown = slice_of(fitted(gp), at, dim=dim, bounds=bounds, surface=surface, through=through)
     canvas, table = shown.canvas, shown.covariates(covariates)
     if prediction is None:
@@ -76,10 +83,9 @@ def posterior(
     elif shown.x is not None:  # the picture has points between the nodes
         prediction = gp.predict(shown.x, covariates=table)
     if title is None and shown.fixed:
-        title = ", ".join(f"{key} = {label(value)}" for key, value in shown.fixed.items())
+        title = _held(shown.fixed)
     if prediction.probabilities is not None:
         return arrange(class_panels(shown, prediction, gp.values[shown.chosen], truth), title)
-    word = "value" if name is None else plain(name)
     paths = gp.sample(3 if isinstance(canvas, Line) else 1, seed)(shown.x, covariates=table)
     belief = _belief(gp, prediction, paths, shown, word, signal)
     if truth is not None:
@@ -89,7 +95,27 @@ def posterior(
     panels = _maps(canvas, belief, "Mean" if name is None else f"Mean of {word}")
     if isinstance(canvas, Plane):
         panels.insert(0, _relief(canvas, belief, panels[0].scale))
-    return arrange(panels, title)
+    return arrange(panels, title, below=below)
+
+
+def _held(values: Mapping[Any, Any]) -> str:
+    return ", ".join(f"{key} = {label(value)}" for key, value in values.items())
+
+
+def _series(gp: Model, place: Any, bounds: Any, covariates: Any, name: str, signal: int) -> Panel:
+    """The course in time at one place."""
+    if gp.classes is not None or gp.kernel.space is not None:
+        raise ValueError("series is for numbers under a kernel on a space and time; leave it out")
+    shown = slice_of(gp, place, bounds=bounds)
+    if not isinstance(line := shown.canvas, Line):
+        raise ValueError(f"series is {place!r}; give a place, which leaves only the time free")
+    prediction = gp.predict(shown.x, covariates=shown.covariates(covariates))
+    no_paths = np.empty((0, *prediction.mean.shape))
+    belief = _belief(gp, prediction, no_paths, shown, name, signal)
+    inside = (belief.points[:, 0] >= line.x[0]) & (belief.points[:, 0] <= line.x[-1])
+    belief = replace(belief, points=belief.points[inside], observed=belief.observed[inside])
+    panel = _bands(line, belief)
+    return replace(panel, title=plain(f"Over time at {_held(place)}"))
 
 
 def fitted(gp: Any) -> Model:
@@ -162,11 +188,11 @@ def _belief(
 def _maps(canvas: Canvas, belief: _Belief, heading: str) -> list[Panel]:
     """A panel for each quantity. The mean, the sample and the truth share a scale."""
     name, truth = belief.name, belief.truth
-    wide = [belief.samples, belief.observed, *([] if truth is None else [truth])]
+    are_few = len(belief.points) <= min(_MOST_MARKS, len(belief.mean) / 2)
+    wide = [belief.samples, *[belief.observed] * are_few, *([] if truth is None else [truth])]
     wide = [values for values in wide if np.isfinite(values).any()]
     scale = colors.signal(belief.mean, *(np.array(colors.span(v, trim=0.005)) for v in wide))
     marks = partial(canvas.marks, belief.points, belief.observed, scale, f"observed {name}")
-    are_few = len(belief.points) <= min(_MOST_MARKS, len(belief.mean) / 2)
     on_mean, dots = marks(colored=True) if are_few else None, marks(colored=False)
     panels = [canvas.panel(heading, belief.mean, scale, "mean", on_mean)]
     stds = {"Standard deviation": belief.std}

@@ -123,9 +123,15 @@ def slice_of(gp: Model, at: Any, **look: Any) -> Slice:
         x = {column: space.as_given(values) for column, values in x.items()}
     x |= {column: [value] * len(x[drawn.columns[0]]) for column, value in fixed.items()}
     first = to_numpy(gp.kernel.locate({column: values[:1] for column, values in x.items()}))
-    same = [(located[:, part.where] == first[:, part.where]).all(axis=1) for part in others]
+    same = [_is_at(part, located, first) for part in others]
     chosen = np.all([np.ones(len(located), bool), *same], axis=0)
     return Slice(space, canvas, x, chosen, located[chosen, drawn.where], fixed)
+
+
+def _is_at(part: Part, located: np.ndarray, place: np.ndarray) -> np.ndarray:
+    """Which located points are at `place`. Weights within a cell round differently each time."""
+    rounding = 1e-8 * isinstance(part.leaf.space, DiscreteSpace)
+    return (abs(located[:, part.where] - place[:, part.where]) <= rounding).all(axis=1)
 
 
 def _drawn_part(parts: list[Part], at: Mapping) -> Part:

@@ -143,3 +143,12 @@ def test_values_may_go_missing_between_frames(ring):
 def test_bad_input_is_named(ring, draw, message):
     with pytest.raises(ValueError, match=message):
         draw(ring)
+
+
+def test_values_on_a_grid_fill_a_map():
+    x = np.random.default_rng(0).permutation(np.argwhere(np.ones((7, 5)))[1:] * [0.5, 2])
+    [image] = gk.plot.field(gk.Euclidean(2), x @ [1, 10], x=x).data
+    expected = image.x + 10 * image.y[:, None]
+    expected[0, 0] = np.nan
+    assert image.type == "heatmap" and image.z.shape == (5, 7)
+    assert_allclose(image.z, expected)

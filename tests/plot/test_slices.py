@@ -71,3 +71,15 @@ def test_a_plane_in_named_columns_is_drawn_like_a_plain_one(columns):
     by_name = gk.ExactGP(kernel.on(columns)).fit(table, x[:, 0], optimize=False)
     first, second = (traces(gk.plot.posterior(gp), "contour")[0].z for gp in (plain, by_name))
     np.testing.assert_allclose(first, second, atol=1e-6)
+
+
+def test_a_series_marks_the_observations_at_its_place_within_its_bounds():
+    mesh, random = gk.Mesh.sphere(edge=0.5), np.random.default_rng(0)
+    lon, lat = random.uniform(-60, 60, (2, 8))
+    x = {"lon": np.tile(lon, 4), "lat": np.tile(lat, 4), "hour": np.arange(4.0).repeat(8)}
+    kernel = gk.Matern(mesh).on(["lon", "lat"]) * gk.Matern(gk.Euclidean(1)).on("hour")
+    gp = gk.ExactGP(kernel).fit(x, np.arange(32.0), optimize=False)
+    figure = gk.plot.posterior(gp, series={"lon": lon[5], "lat": lat[5]}, bounds=(0, 2))
+    assert figure.data[-1].y.tolist() == [5, 13, 21]
+    with pytest.raises(ValueError, match="give a place"):
+        gk.plot.posterior(gp, series={"hour": 1})

@@ -9,7 +9,7 @@ import numpy as np
 from geokern.io import read_mesh
 from geokern.kernels import Kernel
 from geokern.plot.canvases.base import Canvas
-from geokern.plot.canvases.grids import Dates, Line, Plane, Scattered
+from geokern.plot.canvases.grids import Dates, Line, Plane, Raster, Scattered
 from geokern.plot.canvases.layout import graph_layout
 from geokern.plot.canvases.maps import Map
 from geokern.plot.canvases.roads import Roads
@@ -18,6 +18,7 @@ from geokern.plot.canvases.solids import Solid
 from geokern.plot.colors import span
 from geokern.spaces import Box, Cells, Curves, DiscreteSpace, Euclidean, Mesh, Space, Time
 from geokern.spaces.coordinates import coordinates, east_and_north, unit_rows, unwrapped_degrees
+from geokern.spaces.geometry.covering import pixel_of
 
 _WIDEST_MAP = 0.3  # the cosine of the angle from its centre
 _POLAR = 80  # degrees of latitude, beyond which a map in degrees is too distorted
@@ -144,4 +145,7 @@ def _box(space: Space, shape: Box, bounds: Any, x: Any, around: np.ndarray | Non
         return Dates(space, box, points)
     if shape.dim == 1:
         return Line(box, points)
-    return Plane(box) if points is None else Scattered(box, points)
+    if points is None:
+        return Plane(box)
+    pixel = pixel_of(points) if len(np.unique(points, axis=0)) == len(points) else None
+    return Scattered(box, points) if pixel is None else Raster(box, points, pixel)

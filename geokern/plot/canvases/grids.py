@@ -120,6 +120,25 @@ class Scattered(Coordinates):
         ]
 
 
+class Raster(Scattered):
+    """Given points that fill much of an upright grid, each a `pixel` of a map."""
+
+    def __init__(self, bounds: np.ndarray, x: np.ndarray, pixel: np.ndarray) -> None:
+        super().__init__(bounds, x)
+        self.load, low = None, x.min(axis=0)
+        self.cells = np.round((x - low) / pixel).astype(np.int64).T
+        sizes = self.cells.max(axis=1) + 1
+        self.ticks = [low[axis] + pixel[axis] * np.arange(sizes[axis]) for axis in (0, 1)]
+
+    def draw(self, values: np.ndarray, scale: Scale, name: str) -> list[Trace]:
+        image = np.full([len(axis) for axis in self.ticks[::-1]], np.nan)
+        image[*self.cells[::-1]] = values
+        line, texts = reading(name, "z", image, scale)
+        trace = {"type": "heatmap", "x": self.ticks[0], "y": self.ticks[1], "z": compact(image)}
+        trace |= {"coloraxis": "coloraxis", "hoverongaps": False, "hovertemplate": hover(_XY, line)}
+        return [trace | texts]
+
+
 class Plane(Scattered):
     """A grid over a rectangle, on which fields are filled contours."""
 
