@@ -14,6 +14,7 @@ from geokern.cli.messages import naming, note
 from geokern.cli.parser import SIZES, given, refuse_options
 from geokern.cli.places import column_named, located_by, open_table, points_in
 from geokern.cli.spaces import SPACE_OPTIONS, load_space, mesh_around
+from geokern.cli.stations import Stations, read_stations
 from geokern.cli.times import times_in
 from geokern.io import read_fields
 from geokern.io.failures import reading
@@ -38,6 +39,7 @@ class Observed:
         x: Their points; with a `clock`, the named columns of their places and then their times.
         sizes: The exposure or the trials, under that name.
         skipped: How many rows, cells or vertices of the file had no value, and which of those.
+        sensors: Each row's label, if a table of stations gave its place.
     """
 
     space: DiscreteSpace
@@ -49,6 +51,7 @@ class Observed:
     covariates: Columns = field(default_factory=dict)
     sizes: Columns = field(default_factory=dict)
     clock: Time | None = None
+    sensors: np.ndarray | None = None
 
     @cached_property
     def _vertex_rows(self) -> list[int] | None:
@@ -94,13 +97,14 @@ class Observed:
         import pandas as pd
 
         *names, time = self.x
-        places = pd.DataFrame({name: self.x[name] for name in names}).drop_duplicates()
+        named = {} if self.sensors is None else {"node": self.sensors}
+        places = pd.DataFrame(named | {name: self.x[name] for name in names}).drop_duplicates()
         stamps = pd.unique(self.x[time])
         assert self.clock is not None
         stamps = stamps[np.unique(self.clock.locate(stamps), return_index=True)[1]]
         job = f"predicting {len(places):,} places at {len(stamps):,} times"
         memory.require(_BYTES_PER_CELL * len(places) * len(stamps), job, "choose rows with --at")
-        columns = {name: np.tile(places[name].to_numpy(), len(stamps)) for name in names}
+        columns = {name: np.tile(places[name].to_numpy(), len(stamps)) for name in places}
         return columns | {time: stamps.repeat(len(places))}
 
 
@@ -127,7 +131,9 @@ def read_observed(options: Namespace) -> Observed:
         refuse_options(options, ["time"], f"{path} is a field, which has no timestamps")
         return _from_fields(path, options)
     refuse_options(options, ["hemisphere"], f"{path} is not a CIFTI file")
-    space = None if options.space is None else load_space(options.space, options)
+    space = options.space and (
+        read_stations(options.space, options) or load_space(options.space, options)
+    )
     with reading(path) as file:
         if space is None:
             _check_coordinates(file, options)
@@ -144,13 +150,17 @@ def _check_coordinates(file: Path, options: Namespace) -> None:
     refuse_options(options, ["kind", *SPACE_OPTIONS], "there is no file of a space")
 
 
-def _from_table(table: Table, space: DiscreteSpace | None, options: Namespace) -> Observed:
+def _from_table(
+    table: Table, space: DiscreteSpace | Stations | None, options: Namespace
+) -> Observed:
     named = {
         option: column_named(table, name, f"--{option}")
         for option, name in given(options, ["time", *SIZES]).items()
     }
     effects = [column_named(table, name, "--covariate") for name in options.covariate]
     taken, places = [*named.values(), *effects], located_by(table)
+    if isinstance(space, Stations):
+        places += table.find("id")
     if space is None:  # in the plane, z may well be the value
         places = [at for at in places if at not in table.find("z")]
     is_wide = "time" in named and not places and not table.find("id")
@@ -185,15 +195,20 @@ def _from_table(table: Table, space: DiscreteSpace | None, options: Namespace) -
     sizes = {o: filled(at, table.numbers(at, True)) for o, at in named.items() if o in SIZES}
     if space is None:
         space = mesh_around(table, named_coordinates(table))
-    x: Any = (
-        np.tile(_sensors(table, columns, space), len(table)) if is_wide else points_in(table, space)
-    )
-    clock = None
+    x: Any
+    sensors, clock = None, None
+    if isinstance(space, Stations):
+        sensors = np.tile(_headings(table, columns), len(table)) if is_wide else _labels(table)
+        x, space = space.at(sensors), space.mesh
+    elif is_wide:
+        x = np.tile(_sensors(_headings(table, columns), space), len(table))
+    else:
+        x = points_in(table, space)
     if "time" in named:
         stamps, clock = times_in(table, named["time"])
         x = {key: _plain(column) for key, column in space.point_columns(x).items()}
         x[table.name(named["time"])] = stamps[rows]
-    return Observed(space, name, x, values, seen, skipped, covariates, sizes, clock)
+    return Observed(space, name, x, values, seen, skipped, covariates, sizes, clock, sensors)
 
 
 def _plain(column: Any) -> np.ndarray:
@@ -211,14 +226,25 @@ def _missing(cells: np.ndarray) -> np.ndarray:
     return (cells != cells) | np.equal(cells, np.array(None))
 
 
-def _sensors(table: Table, columns: list[int], space: DiscreteSpace) -> np.ndarray:
-    """The vertices or nodes that head the columns of a wide table."""
+def _labels(table: Table) -> np.ndarray:
+    if not (key := table.find("node") or table.find("id")):
+        raise ValueError(f"needs a column 'node' that names the stations; it has {table.listing()}")
+    return table.labels(key[0]).astype(str)
+
+
+def _headings(table: Table, columns: list[int]) -> list[str]:
+    """The sensors of a wide table."""
     for at in range(1, len(table.names)):  # the first may be the row numbers of pandas or R
         if not table.names[at] and table.is_numeric(at):
             raise ValueError(f"column {at + 1} has values and no heading; name its sensor")
     names = [table.name(at) for at in columns]
     if len(set(names)) < len(names):
         raise ValueError(f"has two columns for the sensor {max(names, key=names.count)!r}")
+    return names
+
+
+def _sensors(names: list[str], space: DiscreteSpace) -> np.ndarray:
+    """The vertices or nodes that head the columns of a wide table."""
     try:
         return nodes_named(names, space)
     except ValueError as error:

@@ -216,3 +216,16 @@ def test_sensors_in_a_wide_or_a_long_table(geokern, refusal, towns):
     assert "no node 'remark'" in refusal("fit ring.csv wide.csv --time when --out p.csv")
     Path("wide.csv").write_text(wide.replace("When,3", "When,"))
     assert "column 2 has values" in refusal("fit ring.csv wide.csv --time when --out p.csv")
+
+
+def test_a_table_of_stations_places_the_sensors(geokern, refusal):
+    Path("stations.csv").write_text("id,x,y\nmill,0,0\nquay,3,1\nford,1,2\n")
+    wide = "time,quay,mill\n2024-03-01,1,2\n2024-03-02,,2.5\n2024-03-03,4,3\n"
+    Path("wide.csv").write_text(wide)
+    geokern(f"fit stations.csv wide.csv --time time {FIXED} --out p.csv --plot p.html")
+    found = pd.read_csv("p.csv")
+    assert found[["node", "x", "y"]].to_numpy().tolist() == [["quay", 3, 1], ["mill", 0, 0]] * 3
+    assert_allclose(found["mean"][[0, 1, 3, 4, 5]], [1, 2, 2.5, 4, 3], atol=0.4)
+    assert "Over time at x = 3, y = 1" in Path("p.html").read_text()
+    Path("wide.csv").write_text(wide.replace("quay", "pier"))
+    assert "sensor 'pier'" in refusal("fit stations.csv wide.csv --time time --out p.csv")

@@ -18,6 +18,8 @@ from geokern.io import atomic
 if TYPE_CHECKING:
     from geokern.models import Model, Prediction
 
+_STEPS = 200  # of time, in the picture of a series
+
 
 def run(options: Namespace) -> None:
     if options.observations is None:
@@ -90,10 +92,11 @@ def _write_plot(
     """What is not known over the whole space is held at a typical value, which the title gives."""
     from geokern import plot
 
-    at, held = None, {}
+    at, held, course = None, {}, {}
     if observed.clock is not None:
         *_, time = observed.x
         at = {time: _commonest(observed.x[time][observed.seen])}
+        course = _course(observed) if model.classes is None else {}
     if model.needs_covariates:
         for name, column in observed.covariates.items():
             typical = _commonest if column.dtype == object else np.mean
@@ -108,10 +111,33 @@ def _write_plot(
         prediction=prediction,
         name=name,
         title=title or None,
+        **course,
     )
     with atomic(options.plot) as draft:
         figure.write_html(draft)
     note(f"wrote {options.plot}")
+
+
+def _course(observed: Observed) -> dict[str, Any]:
+    """The place with the longest gap, and the times around that, as `plot.posterior` takes them."""
+    import pandas as pd
+
+    assert observed.clock is not None
+    *names, time = observed.x
+    distinct, rows = np.unique(observed.x[time], return_inverse=True)
+    _, first, step = np.unique(
+        observed.clock.locate(distinct)[:, 0], return_index=True, return_inverse=True
+    )
+    if len(stamps := distinct[first]) < 2:
+        return {}
+    seen = pd.DataFrame({name: observed.x[name] for name in names})[observed.seen]
+    steps = pd.Series(step[rows], name="step")[observed.seen].sort_values(kind="stable")
+    gaps = steps.groupby([seen[name] for name in names], sort=False).diff().fillna(0)
+    row = gaps.idxmax()
+    middle, reach = int(steps[row] - gaps[row] / 2), max(int(gaps[row]), _STEPS // 2)
+    start = max(min(middle - reach, len(stamps) - 1 - 2 * reach), 0)
+    bounds = stamps[start], stamps[min(start + 2 * reach, len(stamps) - 1)]
+    return {"series": {name: observed.x[name][row] for name in names}, "bounds": bounds}
 
 
 def _commonest(cells: np.ndarray) -> Any:
