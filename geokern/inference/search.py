@@ -285,7 +285,7 @@ class Search:
 
     def _is_settled(self, values: list[float], region: TrustRegion, expected: float) -> bool:
         """Whether the next step is `expected` to gain little, and the last `values` agree."""
-        tolerance = max(self._tolerance, (region.value - self.optimum.hopeless) / 100)
+        tolerance = max(self._tolerance, (region.value - self.optimum.hopeless) / 10)
         if len(values) < 3:
             return expected < tolerance / 10
         has_slowed = abs(values[-1] - values[-2]) < 30 * tolerance or expected < 1e-9
