@@ -124,6 +124,11 @@ class Laplacian:
         cells = sparse.csr_array(entries, shape=(count, self.size))
         return (self.identity + cells.T @ cells).tocoo()
 
+    @property
+    def for_reading(self) -> Laplacian:
+        """The same, with factors that link all the rows which one point reads."""
+        return self
+
     def _pattern_of(self, power: sparse.csr_array) -> Pattern | None:
         """The pattern for polynomials in `S` up to this `power` of it, or None if it fills in."""
         from geokern.linalg.cholesky.pattern import FillError, Pattern

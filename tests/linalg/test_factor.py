@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.sparse import csgraph, linalg
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from geokern.linalg.cholesky.factor import Factor
+from geokern.linalg.cholesky.factor import Factor, Reach
 from geokern.linalg.cholesky.pattern import FillError, Pattern
 from geokern.linalg.projectors import quadratic_forms
 from tests.shapes import grid_graph
@@ -130,6 +130,7 @@ def test_signed_and_empty_rows(seed, linked):
     np.testing.assert_allclose(factor.gram(rows, rows), expected, atol=1e-10)
     np.testing.assert_allclose(factor.gram(rows, rows[:9]), expected[:, :9], atol=1e-10)
     assert not factor.gram(rows[:1], rows).any()
+    np.testing.assert_allclose(factor.diagonal(Reach.of(factor.pattern, rows)), expected.diagonal())
     wanted = matrix.tocoo()
     found = factor.inverse_at(factor.pattern.places(wanted))
     np.testing.assert_allclose(found, inverse[wanted.coords], atol=1e-10)

@@ -44,7 +44,7 @@ class PotentialField(WhittleMaternField):
 
     @property
     def together(self) -> sparse.sparray:
-        links = self._operator.for_reading.together + abs(self._spectrum.matrix)
+        links = self._spectrum.for_reading.together + abs(self._spectrum.matrix)
         return sparse.csr_array(links)[self._kept][:, self._kept]
 
     def together_with(self, other: MarkovField) -> sparse.sparray | None:

@@ -12,6 +12,7 @@ from geokern.linalg.blocks import block_of, empty_blocks, lane_slices
 from geokern.linalg.cholesky import selected_inverse, sparse_solves, supernodal
 from geokern.linalg.cholesky.pattern import Entries, Pattern
 
+_MOST_WIDENING = 20  # of the ranges of a `Reach`, above which whole solves are quicker
 _REMEDY = "use a coarser space, or modes= with fewer eigenpairs"
 
 
@@ -89,11 +90,11 @@ class Factor:
         return inverse[places]
 
     def gram(self, left: sparse.csr_array, right: sparse.csr_array) -> np.ndarray:
-        """`left A⁻¹ rightᵀ`. Rows whose entries are not linked in the pattern take whole solves."""
+        """`left A⁻¹ rightᵀ`. Rows whose entries lie far apart in the pattern take whole solves."""
         try:
             near = Reach.of(self.pattern, left)
             far = near if right is left else Reach.of(self.pattern, right)
-        except UnlinkedError:
+        except ScatteredError:
             blocks = (right[some].T.toarray() for some in lane_slices(right.shape[0]))
             return np.hstack(
                 [np.empty((left.shape[0], 0)), *(left @ self.solve(b) for b in blocks)]
@@ -125,6 +126,12 @@ class Factor:
             sparse_solves.mirror(ordered)
         sparse_solves.add_shuffled(result, scale, ordered, left.ranks, right.ranks)
 
+    def diagonal(self, side: Reach) -> np.ndarray:
+        """That of `side A⁻¹ sideᵀ`, which for few rows is quicker than a selected inverse."""
+        ordered = np.zeros(len(side.ranks))
+        sparse_solves.add_squares(self._half(side), side.spans, ordered)
+        return ordered[side.ranks]
+
     def _half(self, side: Reach) -> np.ndarray:
         block, rows = block_of(np.empty((self.pattern.size, 0))), side.matrix
         indices = rows.indptr.astype(np.int64), rows.indices.astype(np.int64)
@@ -133,14 +140,14 @@ class Factor:
         )
 
 
-class UnlinkedError(ValueError):
-    """The entries of a row do not lie on one path up the elimination tree."""
+class ScatteredError(ValueError):
+    """The entries of the rows lie far apart in the elimination tree, and reach much of it."""
 
 
 class Reach(NamedTuple):
-    """A sparse matrix with its rows sorted so that those under each supernode are contiguous.
+    """A sparse matrix with its rows sorted, and the range of them that reaches each supernode.
 
-    The entries of a row must be linked to each other in the pattern.
+    The ranges hold no other rows if each row's entries are linked to each other in the pattern.
     """
 
     matrix: sparse.csr_array
@@ -152,11 +159,15 @@ class Reach(NamedTuple):
         matrix, columns = pattern.renumber(matrix), pattern.nodes.columns
         counts, lowest = np.diff(matrix.indptr), np.full(matrix.shape[0], pattern.size)
         lowest[counts > 0] = np.minimum.reduceat(matrix.indices, matrix.indptr[:-1][counts > 0])
-        under = columns[pattern.descendants[pattern.nodes.owner[matrix.indices]]]
-        if (under > np.repeat(lowest, counts)).any():
-            raise UnlinkedError("a row has entries that the pattern does not link")
         order = np.argsort(lowest, kind="stable")
-        low, high = np.searchsorted(lowest[order], [columns[pattern.descendants], columns[1:]])
+        entries = matrix[order].tocoo()
+        owners, rows = pattern.nodes.owner[entries.col], entries.row.astype(np.int64)
+        low, high = sparse_solves.reaching_rows(pattern.above, owners, rows)
         sizes = (high - low) * np.diff(columns)
+        linked = np.diff(
+            np.searchsorted(lowest[order], [columns[pattern.descendants], columns[1:]]), axis=0
+        )
+        if sizes.sum() > _MOST_WIDENING * (linked @ np.diff(columns)).item():
+            raise ScatteredError("the rows have entries far apart in the pattern")
         ends = np.cumsum(sizes)
         return cls(matrix[order], np.argsort(order), np.stack([low, high, ends - sizes, ends]))

@@ -10,6 +10,20 @@ from geokern.linalg.native import unsigned as _u
 
 
 @compiled
+def reaching_rows(above: np.ndarray, owners: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The range `(2, supernodes)` of the ascending `rows` of entries at or below each supernode."""
+    ends = np.zeros((2, len(above)), np.int64)
+    for entry in range(len(rows)):
+        s = owners[entry]
+        while s >= 0 and ends[1, s] <= rows[entry]:
+            if ends[1, s] == 0:
+                ends[0, s] = rows[entry]
+            ends[1, s] = rows[entry] + 1
+            s = above[s]
+    return ends
+
+
+@compiled
 def forward_sparse(
     nodes: Supernodes,
     panels: np.ndarray,
@@ -78,6 +92,16 @@ def multiply_halves(
             else:
                 ours, theirs = left[start:], right[other:]
                 dgemm((N, T, wide, tall, depth, 1.0, theirs, wide, ours, tall, 1.0, corner, stride))
+
+
+@compiled
+def add_squares(halves: np.ndarray, spans: np.ndarray, result: np.ndarray) -> None:
+    """Add the diagonal of `halvesᵀ halves`, for a result of `forward_sparse`."""
+    for s in range(spans.shape[1]):
+        low, count = spans[0, s], spans[1, s] - spans[0, s]
+        for start in range(spans[2, s], spans[3, s], max(count, 1)):
+            for row in range(count):
+                result[_u(low + row)] += halves[_u(start + row)] ** 2
 
 
 @compiled

@@ -5,6 +5,7 @@ sum of them. The null space is one more function, which keeps a huge `f(0)` out 
 """
 
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from functools import cached_property, reduce
 from operator import iadd
 
@@ -14,12 +15,15 @@ from scipy import sparse
 from geokern import memory
 from geokern.linalg import threads
 from geokern.linalg.blocks import block_of, empty_blocks, lane_slices
-from geokern.linalg.cholesky.factor import Factor, Reach, UnlinkedError
+from geokern.linalg.cholesky.factor import Factor, Reach, ScatteredError
 from geokern.linalg.filters.chebyshev import Chebyshev, series_at
 from geokern.linalg.laplacian import Laplacian
-from geokern.linalg.projectors import holds, quadratic_forms
+from geokern.linalg.projectors import heaviest, holds, quadratic_forms
 from geokern.progress import progress
 
+# The share of the space above which selected inverses are quicker, by whether the factors serve.
+_FEW_ROWS = {True: 0.05, False: 0.5}
+_ROWS_AT_ONCE = 256
 _ROUNDING = 2e-15  # the relative error of one function's matrix, from entry to entry
 
 
@@ -85,10 +89,10 @@ class Expansion(ABC):
 
     def diagonals(self, left: sparse.csr_array, right: sparse.csr_array) -> np.ndarray:
         """The diagonals of `blocks`, `(len(self), n)`."""
-        count, step = left.shape[0], 256
+        count = left.shape[0]
         result = np.empty((len(self), count))
-        for first in progress("variances", range(0, count, step)):
-            own = slice(first, first + step)
+        for first in progress("variances", range(0, count, _ROWS_AT_ONCE)):
+            own = slice(first, first + _ROWS_AT_ONCE)
             result[:, own] = self.blocks(left[own], right[own]).diagonal(axis1=1, axis2=2)
         return result
 
@@ -191,7 +195,7 @@ class Resolvents(Expansion):
         try:
             near = Reach.of(self._pattern, left)
             far = near if right is left else Reach.of(self._pattern, right)
-        except UnlinkedError:  # such rows, as those of a divergence, take whole solves
+        except ScatteredError:  # such rows take whole solves
             if right.shape[0] > left.shape[0]:
                 return self._add_grams(result.mT, weights, right, left)
             for matrix, own in zip(result, weights, strict=True):
@@ -207,19 +211,41 @@ class Resolvents(Expansion):
     @cached_property
     def _inverses(self) -> list[sparse.csr_array]:
         self._keep_if_small()
-        wanted, indices = self.spectrum.together, range(len(self.shifts))
-        inverses = threads.each(
-            lambda index: self._factor(index).inverse(wanted), indices, "variances"
-        )
+        reading = self.spectrum.for_reading
+        wanted = reading.together
+
+        def inverse(index: int) -> sparse.csr_array:
+            is_same = reading is self.spectrum
+            factor = self._factor(index) if is_same else reading.factor(self.shifts[index])
+            return factor.inverse(wanted)
+
+        inverses = threads.each(inverse, range(len(self.shifts)), "variances")
         rows, columns = wanted.coords
         nulls = self.spectrum.nulls.sum(axis=1)
         same = self.spectrum.parts[rows] == self.spectrum.parts[columns]
         return [sparse.csr_array((nulls[rows] * nulls[columns] * same, (rows, columns))), *inverses]
 
     def diagonals(self, left: sparse.csr_array, right: sparse.csr_array) -> np.ndarray:
-        if right is not left or not holds(self.spectrum.together, left):
-            return super().diagonals(left, right)
-        return np.array([quadratic_forms(left, inverse) for inverse in self._inverses])
+        reading, count = self.spectrum.for_reading, left.shape[0]
+        is_many = count > _FEW_ROWS[reading is self.spectrum] * self.spectrum.size
+        if right is left and is_many and holds(reading.together, left):
+            return np.array([quadratic_forms(left, inverse) for inverse in self._inverses])
+        with suppress(ScatteredError):
+            if right is left:
+                return self._diagonals_by_halves(left)
+        return super().diagonals(left, right)
+
+    def _diagonals_by_halves(self, left: sparse.csr_array) -> np.ndarray:
+        self._keep_if_small()
+        order = np.argsort(self._pattern.place[heaviest(left)])  # neighbours share their work
+        groups = np.split(order, range(_ROWS_AT_ONCE, len(order), _ROWS_AT_ONCE))
+        sides, ranks = [Reach.of(self._pattern, left[rows]) for rows in groups], np.argsort(order)
+
+        def diagonal(index: int) -> np.ndarray:
+            return np.concatenate([*map(self._factor(index).diagonal, sides)])[ranks]
+
+        nulls = (left @ self.spectrum.nulls).power(2).sum(axis=1)
+        return np.array([nulls, *threads.each(diagonal, range(len(self.shifts)), "variances")])
 
 
 def add_outer(result: np.ndarray, left: sparse.csr_array, right: sparse.csr_array) -> None:

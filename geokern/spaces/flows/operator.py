@@ -6,8 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from geokern.linalg.density import Density
-from geokern.linalg.laplacian import SMALLEST
+from geokern.linalg.laplacian import SMALLEST, Laplacian
 from geokern.linalg.spectrum import Spectrum
 from geokern.spaces.discrete import DiscreteSpace
 
@@ -87,24 +86,25 @@ class Operator(DiscreteSpace):
         return flows
 
     @cached_property
-    def for_reading(self) -> Spectrum:
-        """The `spectrum`, with factors that link all the rows which one point reads."""
-        return self.spectrum if self._reach == 1 else _Widened(self, self._reach)
+    def spectrum(self) -> Spectrum:
+        return _Reaching(self, self._reach)
 
     def __getstate__(self) -> dict:
         return {name: value for name, value in vars(self).items() if name != "_least_squares"}
 
 
-class _Widened(Spectrum):
+class _Reaching(Spectrum):
+    """One whose points read rows that are up to `reach` steps apart."""
+
     def __init__(self, operator: Operator, reach: int) -> None:
-        super().__init__(*operator.laplacian(), operator.null_vector(), operator.cells())
-        self._narrow, self._reach = operator.spectrum, reach
+        self._arguments = *operator.laplacian(), operator.null_vector(), operator.cells()
+        self._reach = reach
+        super().__init__(*self._arguments)
 
     @cached_property
-    def density(self) -> Density:
-        return self._narrow.density
-
-    @cached_property
-    def together(self) -> sparse.coo_array:
-        links = self._narrow.together.tocsr() + abs(self.matrix) != 0
-        return sparse.linalg.matrix_power(links, self._reach).astype(np.float64).tocoo()
+    def for_reading(self) -> Laplacian:
+        if self._reach == 1:
+            return self
+        wide, links = Laplacian(*self._arguments), self.together.tocsr() + abs(self.matrix) != 0
+        wide.together = sparse.linalg.matrix_power(links, self._reach).astype(np.float64).tocoo()
+        return wide

@@ -43,7 +43,7 @@ class Potential(DiscreteSpace):
 
     @property
     def spectrum(self) -> Spectrum:  # type: ignore[override]
-        return self.operator.for_reading
+        return self.operator.spectrum
 
     def eigenpairs(self, k: int) -> VertexEigenpairs:
         return replace(self.operator.eigenpairs(k), space=self)
