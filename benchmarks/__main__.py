@@ -15,7 +15,8 @@ import geokern as gk
 from tests.shapes import icosphere
 mesh = gk.Mesh(*icosphere(5))
 mesh.eigenpairs(10), mesh.filter(lambda at: 1 / (1 + at), mesh.vertices)
-gk.ExactGP(gk.Matern(mesh), method="filter").fit(mesh.vertices[:9], range(9), False).predict()
+gp = gk.ExactGP(gk.Matern(mesh), method="filter").fit(mesh.vertices[:9], range(9), False)
+gp.predict(), gp.predict([0])
 gk.ExactGP(gk.Matern(mesh, 1)).fit(mesh.vertices[:9], range(9))
 """
 
