@@ -16,8 +16,8 @@ from geokern.inference.parameters import Parameters
 from geokern.inference.posteriors.hyperparameters import (
     Nodes,
     axes,
+    checked_curvature,
     choose_nodes,
-    curvature,
     posterior_at,
 )
 from geokern.inference.posteriors.pooling import Skew
@@ -193,7 +193,7 @@ class LatentGaussianModel(Model):
                 marginal = self._marginal(fit.findings)
                 parameters = marginal.parameters()
                 marginal.settle(fitting=True)
-                hessian, changes = curvature(marginal, parameters)
+                hessian, changes = checked_curvature(marginal, parameters)
             fit.curvature = parameters, axes(hessian, parameters, _WIDEST_INTERVAL), changes
         return fit.curvature
 

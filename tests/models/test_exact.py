@@ -9,6 +9,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process import kernels as sk
 
 import geokern as gk
+from geokern.inference.parameters import Parameters
 from tests import reference
 from tests.shapes import grid_graph, icosphere
 
@@ -314,3 +315,13 @@ def test_a_few_thousand_points_are_fitted_exactly_without_their_eigenpairs(monke
     assert gp.log_marginal_likelihood() == pytest.approx(best.log_likelihood, abs=1e-6)
     for factor in (0.97, 1.03):
         assert exact(factor * gp.kernel.lengthscale).log_likelihood < best.log_likelihood
+
+
+def test_intervals_withstand_rounding_in_the_gradient(monkeypatch):
+    clean, rough = (gk.ExactGP(gk.Matern(LINE, 1.5)).fit(TIMES, WAVE) for _ in range(2))
+    wanted, random = clean.intervals()["std"], np.random.default_rng(0)
+    gradient = Parameters.gradient
+    monkeypatch.setattr(
+        Parameters, "gradient", lambda *own: gradient(*own) + random.normal(0, 0.02, 3)
+    )
+    np.testing.assert_allclose(rough.intervals()["std"], wanted, rtol=0.15)

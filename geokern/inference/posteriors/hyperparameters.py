@@ -19,7 +19,8 @@ from geokern.solvers.choose import NoSolverError
 from geokern.solvers.contract import UnstableError
 from geokern.spaces import DiscreteSpace
 
-_DIFFERENCE = 0.005
+_DIFFERENCE, _LONG = 0.005, 0.2  # in steps
+_ASYMMETRY = 0.3  # of a Hessian, relative to itself
 _WIDEST = 3.0  # a node's standard deviation along any direction, in steps
 _SIGNAL_FREEDOM = 15  # for each hyperparameter; with more, none moves a standard deviation by 5%
 _NOISE_FREEDOM = 100
@@ -60,11 +61,37 @@ def curvature(marginal: Marginal, parameters: Parameters) -> tuple[np.ndarray, n
 
     Also returns how `marginal.coupled_coefficients` change with each entry, `(entries, p m)`.
     """
-    rows = _differences(marginal, parameters, list(range(size := len(parameters))))
+    return _split(_differences(marginal, parameters, list(range(len(parameters)))))
+
+
+def checked_curvature(marginal: Marginal, parameters: Parameters) -> tuple[np.ndarray, np.ndarray]:
+    """`curvature`, by long central differences if the gradient's rounding swamps the short ones.
+
+    That shows in a Hessian that is far from symmetric, as at lengthscales far beyond the data.
+    """
+    entries = list(range(size := len(parameters)))
+
+    def asymmetry(rows: np.ndarray) -> float:
+        own = rows[:, :size]
+        whitening = axes((own + own.T) / 2, parameters, _WIDEST)
+        return float(np.linalg.norm(whitening @ (own - own.T) @ whitening.T))
+
+    rows = _differences(marginal, parameters, entries)
+    if (error := asymmetry(rows)) > _ASYMMETRY:
+        sides = [_differences(marginal, parameters, entries, side * _LONG) for side in (1, -1)]
+        if asymmetry(central := np.mean(sides, axis=0)) < error / 2:
+            rows = central
+    return _split(rows)
+
+
+def _split(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    size = len(rows)
     return (rows[:, :size] + rows[:, :size].T) / 2, rows[:, size:]
 
 
-def _differences(marginal: Marginal, parameters: Parameters, entries: list[int]) -> np.ndarray:
+def _differences(
+    marginal: Marginal, parameters: Parameters, entries: list[int], share: float = _DIFFERENCE
+) -> np.ndarray:
     """How the gradient and then the coupled coefficients change with each of these entries."""
     with _restoring(parameters) as here:
 
@@ -76,7 +103,7 @@ def _differences(marginal: Marginal, parameters: Parameters, entries: list[int])
         centre, size = results(here), len(here)
         rows = np.zeros((len(entries), len(centre)))
         for row, entry in zip(rows, entries, strict=True):
-            length = _DIFFERENCE * min(parameters.steps[entry], 1)
+            length = share * min(parameters.steps[entry], 1)
             for step in (length, -length):
                 with suppress(UnstableError):
                     row[:] = (results(here + step * np.eye(size)[entry]) - centre) / step
