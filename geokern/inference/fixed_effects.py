@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from geokern import memory
+from geokern.frames import is_pandas
 from geokern.spaces.numbers import plain_array, real_array, refuse
 
 _COLLINEAR = 1e-7  # the least part of a standardised column that the earlier ones may leave
@@ -160,7 +161,7 @@ def _columns(table: Any) -> dict[Any, Any]:
         if not table.columns.is_unique:
             raise ValueError(f"covariates repeats a column name: {list(table.columns)}")
         return {name: table[name] for name in table.columns}
-    if hasattr(table, "iloc"):
+    if is_pandas(table):
         return {"x0" if table.name is None else table.name: table}
     array = plain_array(table, "covariates")
     if array.dtype.names:

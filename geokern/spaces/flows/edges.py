@@ -146,8 +146,9 @@ class Edges(FlowSpace):
         sites, signs = self.locate(x, encoded).T
         for row in np.flatnonzero((signs < 0) | (sites >= len(self)))[:1]:
             raise ValueError(
-                f"entry {row} is not among edges.pairs in their own direction; give the pairs and "
-                "their values apart, as in fit(x, y)"
+                f"entry {row} is not among edges.pairs in their own direction; key it as it is "
+                "there, where a covariate of a flow has the other sign, or give the pairs apart "
+                "and all else in their order, as in fit(x, y, covariates=table)"
             )
         return sites.astype(np.int64)
 

@@ -167,6 +167,12 @@ def test_the_adapters_read_pairs():
         (lambda: gk.Matern(EDGES.graph, part="curl"), "gk.Edges or gk.Tangents"),
         (lambda: gk.Matern(EDGES, modes=4), "no modes"),
         (lambda: gk.ExactGP(gk.Matern(EDGES)).fit({(25, 24): 1, (24, 25): -1}), "twice"),
+        (
+            lambda: gk.ExactGP(gk.Matern(EDGES)).fit(
+                {(25, 24): 1}, covariates={"c": {(25, 24): 1}}
+            ),
+            r"own direction.*covariates=table",
+        ),
     ],
 )
 def test_bad_input_names_its_cause(call, message):
