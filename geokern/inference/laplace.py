@@ -234,8 +234,19 @@ class LaplaceMarginal(Marginal):
         return torch.cat(found, dim=1).cpu().numpy()[:, order]
 
     def _likeliest(self, signal: _Signal, part: Conditional) -> Conditional:
-        """Move the coefficients from the joint mode to the peak of their marginal likelihood."""
-        factor, third = part.factor, self._derivatives(signal, part.fitted, 3)[3].detach()
+        """Move the coefficients from the joint mode to the peak of their marginal likelihood.
+
+        It is one Newton step, halved while the likelihood falls far below its quadratic model, as
+        it does where the classes are separated.
+        """
+        factor, derivatives = part.factor, self._derivatives(signal, part.fitted, 3)
+        density, score, second, third = (own.detach() for own in derivatives)
         pull = factor.base.observed_variance()[:, None] * third * factor.noise[:, None] / 2
         change = factor.split(factor.solve(pull))[1]
-        return replace(part, solution=factor.shifted(part.solution, change))
+        for share in 0.5 ** np.arange(30):
+            moved = replace(part, solution=factor.shifted(part.solution, share * change))
+            step = moved.fitted - part.fitted
+            found = self.family.log_density(signal.values, signal.sizes, moved.fitted)
+            if (density + score * step + second * step**2 - found).sum() < 1:
+                break
+        return moved

@@ -103,13 +103,12 @@ class Prediction:
         """The value that the signal is below with probability `q`; a row for each of several."""
         shares = real_array(q, "q")
         refuse((shares <= 0) | (shares >= 1), shares, "q", "give a probability between 0 and 1")
-        found = [self._quantile(share) for share in shares.ravel().tolist()]
-        return np.reshape(found, shares.shape + self.mean.shape)
+        return np.reshape(self._quantiles(shares.ravel()), shares.shape + self.mean.shape)
 
-    def _quantile(self, share: float) -> np.ndarray:
+    def _quantiles(self, shares: np.ndarray) -> np.ndarray:
         own, link = self._latent
-        latent = own.from_normal((own.mean + special.ndtri(share) * own.std)[..., None])[..., 0]
-        return to_numpy(link.inverse(latent)) * self.sizes
+        normal = own.mean[..., None] + torch.tensor(special.ndtri(shares)) * own.std[..., None]
+        return to_numpy(link.inverse(own.from_normal(normal)).movedim(-1, 0)) * self.sizes
 
     def exceeds(self, level: Any) -> np.ndarray:
         """The probability that the signal is above `level`: a number, or one for each point."""
@@ -124,7 +123,9 @@ class Prediction:
         return self._exceeds(np.broadcast_to(levels, mean.shape))
 
     def _exceeds(self, levels: np.ndarray) -> np.ndarray:
-        return special.ndtr(-self.normal_scores(levels))
+        chances = special.ndtr(-self.normal_scores(levels))
+        is_zero = np.equal(self.sizes, 0) & ~np.isnan(chances)  # without exposure or trials
+        return np.where(is_zero, levels < 0, chances)
 
     def normal_scores(self, values: np.ndarray) -> np.ndarray:
         """`Φ⁻¹` of the probability that the signal is below `values`, in the shape of `mean`."""

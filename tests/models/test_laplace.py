@@ -361,3 +361,16 @@ def test_maximum_likelihood_matches_sdmtmb_on_pacific_cod(cod, name):
 def test_refusals(name, y, options, message):
     with pytest.raises(ValueError, match=message):
         gk.LaplaceGP(gk.Matern(GRID), name).fit([0, 1], y, **options)
+
+
+def test_maximum_likelihood_gives_separated_classes_their_own_labels():
+    x = np.sort(np.random.default_rng(0).random(80)) * 10
+    side = 3 * np.sin(0.8 * x) > 1
+    gp = gk.LaplaceGP(gk.Matern(LINE, 1.5), "bernoulli", priors=None).fit(x, side)
+    np.testing.assert_array_equal(gp.predict(x).labels, side)
+
+
+def test_a_rate_without_exposure_exceeds_only_negative_levels():
+    gp = gk.LaplaceGP(gk.Matern(LINE, 1.5, 1.0), "poisson").fit([0, 1], [3, 0], optimize=False)
+    found = gp.predict([0, 0, 0, 0, 0], exposure=[0, 0, 0, 0, 1]).exceeds([-1, 0, 1, np.nan, 0])
+    np.testing.assert_array_equal(found, [1, 0, 0, np.nan, 1])

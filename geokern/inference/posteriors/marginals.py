@@ -144,8 +144,9 @@ def _transported(
     # A slight slope keeps the map invertible where the chances have run out.
     sides = [mean + std * scores + 1e-9 * (edges - mean), edges]
     sources, images = reversed(sides) if is_back else sides
-    given = given.clamp(sources[:, :1], sources[:, -1:]).contiguous()
-    upper = torch.searchsorted(sources, given).clamp(1, _NODES - 2)
+    inside = given.clamp(sources[:, :1], sources[:, -1:]).contiguous()
+    upper = torch.searchsorted(sources, inside).clamp(1, _NODES - 2)
     start, end = sources.gather(1, upper - 1), sources.gather(1, upper)
-    share = (given - start) / (end - start)
-    return images.gather(1, upper - 1).lerp(images.gather(1, upper), share)
+    share = (inside - start) / (end - start)
+    found = images.gather(1, upper - 1).lerp(images.gather(1, upper), share)
+    return found.where(given.isfinite(), given)  # as for a rate of 0, which every other exceeds

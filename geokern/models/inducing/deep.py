@@ -37,8 +37,9 @@ class MixturePrediction(Prediction):
         whole[self._kept] = to_numpy(values)
         return whole.reshape(self.mean.shape)
 
-    def _quantile(self, share: float) -> np.ndarray:
-        return self._spread(self._posterior.quantile(self._inputs, share))
+    def _quantiles(self, shares: np.ndarray) -> np.ndarray:
+        found = (self._posterior.quantile(self._inputs, share) for share in shares.tolist())
+        return np.array([self._spread(own) for own in found])
 
     def _exceeds(self, levels: np.ndarray) -> np.ndarray:
         own = self._inputs.new_tensor(levels.reshape(len(self), -1)[self._kept])
