@@ -25,6 +25,7 @@ _SURVEY_SECONDS = 0.03  # nominal, for one lengthscale
 _FEWEST_CANDIDATES, _MOST_CANDIDATES = 4, 16
 _SCAN_SECONDS = 0.5  # nominal, for one period
 _HOPELESS = 10.0  # in log density, below a rival
+_CLUMPED = math.log(1e5)  # a range of lengthscales over most of which clumps of points look white
 _SAME_PEAK = 0.4  # in steps of the parameters
 
 
@@ -227,7 +228,8 @@ class Search:
         for own, slot in self.parameters.slots():
             if own.kind == "lengthscale" and own.starts is not None:
                 low, start[slot] = np.reshape(own.starts, (2, -1))
-                is_white = bool((self.best[slot] < low + math.log(2)).all())
+                is_clumped = start[slot] - low > _CLUMPED
+                is_white = bool(((self.best[slot] < low + math.log(2)) | is_clumped).all())
                 if not is_white:
                     return None
         return start.clip(self.low, self.high) if is_white else None

@@ -325,3 +325,13 @@ def test_intervals_withstand_rounding_in_the_gradient(monkeypatch):
         Parameters, "gradient", lambda *own: gradient(*own) + random.normal(0, 0.02, 3)
     )
     np.testing.assert_allclose(rough.intervals()["std"], wanted, rtol=0.15)
+
+
+@pytest.mark.parametrize("jitter", [1e-12, 1e-8])
+def test_jittered_repeats_fit_as_exact_repeats_do(jitter):
+    random = np.random.default_rng(0)
+    sites = np.tile(random.random((6, 2)), (20, 1))
+    moved, y = sites + jitter * random.normal(size=(120, 2)), 3 * sites[:, 0]
+    y += 0.1 * random.normal(size=120)
+    found, wanted = (gk.ExactGP(gk.Matern(PLANE, 1.5)).fit(x, y) for x in (moved, sites))
+    assert found.kernel.lengthscale == pytest.approx(wanted.kernel.lengthscale, rel=0.05)
