@@ -248,7 +248,7 @@ class SpectralKernel(Leaf):
         share = np.clip(0.5 * stretch * np.sqrt(spacing), spacing / 2, 1)
         self.suggest("lengthscale", spread * share)
         is_rough_guess = self.raw("lengthscale").requires_grad
-        self.halvings = self._halvings_needed(_ELEMENTS // 2 if is_rough_guess else None)
+        self.halvings = self._halvings_needed(_ELEMENTS // 4 if is_rough_guess else None)
 
     def _gap(self, points: Tensor) -> float | None:
         is_discrete = isinstance(self.space, DiscreteSpace)
