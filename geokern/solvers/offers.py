@@ -47,19 +47,17 @@ def offers_for(problem: Problem, method: str) -> list[Offer]:
             is_low = [bool(term.rank) and term[0] not in sums for term, _ in terms(problem.kernel)]
             for offer in _beside_low_rank(problem, is_low, NearMarkovSolver.offers):
                 seconds = offer.seconds + eigenpairs / 2
-                offers.append(replace(offer, seconds=_hedged(seconds, offers, problem)))
+                offers.append(replace(offer, seconds=_hedged(seconds, offers)))
     return [offer for offer in offers if method in ("auto", offer.name)]
 
 
-def _hedged(seconds: float, offers: list[Offer], problem: Problem) -> float:
-    """An iterative fit's time, counted as a sparse precision's unless it wins even if it slows.
+def _hedged(seconds: float, offers: list[Offer]) -> float:
+    """An iterative job's time, counted as a sparse precision's unless it wins even if it slows.
 
-    Its offer holds near the present hyperparameters, and the precision's wherever the fit goes.
+    Its iterations and samples are guesses, while the precision's offer holds wherever a fit goes.
     """
     steady = [offer.seconds for offer in offers if offer.name == MarkovSolver.name]
-    if not (problem.fitting and steady):
-        return seconds
-    return max(seconds, min(NearMarkovSolver.slowdown * seconds, *steady))
+    return max(seconds, min(NearMarkovSolver.slowdown * seconds, *steady)) if steady else seconds
 
 
 def _gram_offers(problem: Problem, method: str, large: bool) -> Iterator[Offer]:
