@@ -439,7 +439,7 @@ class Model(ABC):
             raise ValueError("this is about one number a point; give x=tangents.along(x, vectors)")
         signals = int(np.prod(self._signals))
         return decisions.Beliefs(
-            asked, space, signals, self._marginals, self._covariance, self._draw
+            asked, space, signals, self._moments, self._marginals, self._covariance, self._draw
         )
 
     @torch.no_grad()

@@ -35,6 +35,7 @@ class Beliefs:
     asked: Targets
     space: DiscreteSpace | None
     signals: int
+    moments: Callable[[Tensor], tuple[Tensor, Tensor]]
     marginals: Callable[[Tensor], Marginals]
     covariance: Callable[[Tensor, Tensor], Tensor]
     draw: Callable[[int, np.random.Generator], Field]
@@ -142,7 +143,7 @@ def gradient(beliefs: Beliefs) -> Gradient:
     mesh: Any = beliefs.space
     kept, operator = beliefs.asked.kept, mesh.gradient_operator()
     inputs = beliefs.asked.inputs[np.searchsorted(np.flatnonzero(kept), mesh.first_vertex)]
-    mean = to_numpy(beliefs.marginals(inputs).mean)
+    mean = to_numpy(beliefs.moments(inputs)[0])
     if len(inputs) <= SMALL_SPACE:
         covariance = to_numpy(beliefs.covariance(inputs, inputs)).reshape(len(inputs), -1)
         axes = [operator[axis::3] for axis in range(3)]

@@ -160,7 +160,8 @@ class Reach(NamedTuple):
         counts, lowest = np.diff(matrix.indptr), np.full(matrix.shape[0], pattern.size)
         lowest[counts > 0] = np.minimum.reduceat(matrix.indices, matrix.indptr[:-1][counts > 0])
         order = np.argsort(lowest, kind="stable")
-        entries = matrix[order].tocoo()
+        matrix = matrix[order]
+        entries = matrix.tocoo()
         owners, rows = pattern.nodes.owner[entries.col], entries.row.astype(np.int64)
         low, high = sparse_solves.reaching_rows(pattern.above, owners, rows)
         sizes = (high - low) * np.diff(columns)
@@ -170,4 +171,4 @@ class Reach(NamedTuple):
         if sizes.sum() > _MOST_WIDENING * (linked @ np.diff(columns)).item():
             raise ScatteredError("the rows have entries far apart in the pattern")
         ends = np.cumsum(sizes)
-        return cls(matrix[order], np.argsort(order), np.stack([low, high, ends - sizes, ends]))
+        return cls(matrix, np.argsort(order), np.stack([low, high, ends - sizes, ends]))

@@ -226,13 +226,14 @@ class Resolvents(Expansion):
         return [sparse.csr_array((nulls[rows] * nulls[columns] * same, (rows, columns))), *inverses]
 
     def diagonals(self, left: sparse.csr_array, right: sparse.csr_array) -> np.ndarray:
+        if right is not left:
+            return super().diagonals(left, right)
         reading, count = self.spectrum.for_reading, left.shape[0]
         is_many = count > _FEW_ROWS[reading is self.spectrum] * self.spectrum.size
-        if right is left and is_many and holds(reading.together, left):
+        if is_many and holds(reading.together, left):
             return np.array([quadratic_forms(left, inverse) for inverse in self._inverses])
         with suppress(ScatteredError):
-            if right is left:
-                return self._diagonals_by_halves(left)
+            return self._diagonals_by_halves(left)
         return super().diagonals(left, right)
 
     def _diagonals_by_halves(self, left: sparse.csr_array) -> np.ndarray:
